@@ -1,0 +1,38 @@
+# PG=17 picks the major version for every target but install. The default is the distribution's.
+PG_CONFIG ?= pg_config
+export PG
+
+.PHONY: help demo demo-cluster demo-feed install package test torture bench check-install clean
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+demo: ## Mint and decode IDs on a throwaway server
+	@scripts/demo
+
+demo-cluster: ## Grow a throwaway cluster to three servers under load
+	@scripts/demo-cluster
+
+demo-feed: ## Show the news feed on a throwaway server
+	@scripts/demo-feed
+
+install: ## Install a release build into the PostgreSQL of PG_CONFIG
+	@scripts/install "$(PG_CONFIG)"
+
+package: ## Build a .deb and a tarball in dist/
+	@scripts/package
+
+test: ## Run every check and test, or those named in SUITES
+	@scripts/test $(SUITES)
+
+torture: ## Mint 50,000,000 IDs through 200 crashes
+	@scripts/torture
+
+bench: ## Run the benchmarks, or those named in SUITES
+	@scripts/bench $(SUITES)
+
+check-install: ## Run the README's example on the packages and on an installed clone
+	@scripts/check-install
+
+clean: ## Remove what was built
+	rm -rf target dist

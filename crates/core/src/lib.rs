@@ -1,0 +1,4 @@
+//! The arithmetic of shardid. Nothing here knows PostgreSQL or reads a clock.
+
+pub mod id;
+pub mod tick;

@@ -1,0 +1,51 @@
+CREATE FUNCTION shardid.create_shard(shard bigint) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'create_shard_wrapper';
+COMMENT ON FUNCTION shardid.create_shard(bigint)
+    IS 'Creates one shard in this database, or the parts that it has lost';
+
+CREATE FUNCTION shardid.create_shards_step(count bigint) RETURNS boolean
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'create_shards_step_wrapper';
+COMMENT ON FUNCTION shardid.create_shards_step(bigint)
+    IS 'Internal: one batch of create_shards; true while more remain';
+
+CREATE FUNCTION shardid.in_transaction_block() RETURNS boolean
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'in_transaction_block_wrapper';
+COMMENT ON FUNCTION shardid.in_transaction_block()
+    IS 'Internal: whether a procedure would be unable to commit';
+
+-- A procedure that commits cannot pin its search_path, so it qualifies every name.
+CREATE PROCEDURE shardid.create_shards(count bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    WHILE shardid.create_shards_step(count) LOOP
+        IF NOT shardid.in_transaction_block() THEN
+            COMMIT;
+        END IF;
+    END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE shardid.create_shards(bigint)
+    IS 'Fixes the shard count and creates shards 0 to count - 1; run it again to resume';
+
+CREATE FUNCTION shardid.shard_for(key bigint) RETURNS integer
+    STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'shard_for_wrapper';
+COMMENT ON FUNCTION shardid.shard_for(bigint)
+    IS 'The shard of a key: the key, read as unsigned, modulo the shard count';
+
+CREATE FUNCTION shardid.locate(
+    id bigint,
+    OUT shard integer, OUT schema_name text, OUT server text, OUT host text, OUT port integer, OUT dbname text
+)
+    STABLE STRICT PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'locate_wrapper';
+COMMENT ON FUNCTION shardid.locate(bigint) IS 'Where the shard of an ID lives';
+
+CREATE FUNCTION shardid.local_shards()
+    RETURNS TABLE (shard integer, schema_name text, last_id bigint, lead interval)
+    VOLATILE PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'local_shards_wrapper';
+COMMENT ON FUNCTION shardid.local_shards() IS 'Internal: the rows of shardid.status';
+
+CREATE VIEW shardid.status AS SELECT * FROM shardid.local_shards();
+COMMENT ON VIEW shardid.status IS 'Each shard of this database, its last ID, and how far it is ahead of the clock';
+GRANT SELECT ON shardid.status TO PUBLIC;

@@ -1,0 +1,52 @@
+use pgrx::datum::TimestampWithTimeZone as Timestamp;
+use pgrx::prelude::*;
+
+use super::arguments::required;
+use crate::catalog::Config;
+use crate::pg::invalidation;
+use crate::{cluster, doctor, rights, time};
+
+#[pg_extern(sql = false)]
+fn epoch() -> Timestamp {
+    time::timestamp(Config::cached().epoch_ms)
+}
+
+#[pg_extern(sql = false)]
+fn set_epoch(epoch: Option<Timestamp>) {
+    cluster::epoch::set(time::epoch_ms(required(epoch, "epoch")));
+}
+
+#[pg_extern(sql = false)]
+fn grant_admin(role: Option<pg_sys::Oid>) {
+    rights::set_administrator(required(role, "role"), true);
+}
+
+#[pg_extern(sql = false)]
+fn revoke_admin(role: Option<pg_sys::Oid>) {
+    rights::set_administrator(required(role, "role"), false);
+}
+
+#[pg_extern(sql = false)]
+fn doctor() -> TableIterator<
+    'static,
+    (
+        name!(severity, &'static str),
+        name!(subject, String),
+        name!(problem, String),
+        name!(remedy, String),
+    ),
+> {
+    TableIterator::new(
+        doctor::examine()
+            .into_iter()
+            .map(|it| (it.severity.name(), it.subject, it.problem, it.remedy)),
+    )
+}
+
+#[pg_trigger(sql = false)]
+fn announce_change<'a>(
+    trigger: &'a PgTrigger<'a>,
+) -> Result<Option<PgHeapTuple<'a, AllocatedByPostgres>>, PgTriggerError> {
+    invalidation::announce(trigger.relid()?);
+    Ok(None)
+}

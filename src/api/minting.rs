@@ -1,0 +1,54 @@
+use pgrx::prelude::*;
+use shardid_core::id::Shard;
+
+use super::arguments::{self, required, within};
+use crate::error::{Error, WRONG_STATE};
+use crate::generator::shards;
+use crate::settings;
+
+const MAX_IDS_PER_CALL: i64 = 10_000_000;
+
+#[pg_extern(sql = false)]
+fn next_id() -> i64 {
+    shards::next_id(settings::default_shard())
+}
+
+#[pg_extern(sql = false)]
+fn next_id_on(shard: Option<i64>) -> i64 {
+    shards::next_id(arguments::shard(shard))
+}
+
+#[pg_extern(sql = false)]
+fn next_ids(count: Option<i64>) -> SetOfIterator<'static, i64> {
+    many(count, settings::default_shard())
+}
+
+#[pg_extern(sql = false)]
+fn next_ids_on(count: Option<i64>, shard: Option<i64>) -> SetOfIterator<'static, i64> {
+    many(count, arguments::shard(shard))
+}
+
+fn many(count: Option<i64>, shard: Shard) -> SetOfIterator<'static, i64> {
+    let count = within(required(count, "count"), 0..=MAX_IDS_PER_CALL, "count");
+    shards::prepare(shard);
+    SetOfIterator::new((0..count).map(move |_| shards::next_id(shard)))
+}
+
+#[pg_extern(sql = false)]
+fn next_id_after(id: Option<i64>) -> i64 {
+    shards::next_id_after(required(id, "id"), settings::default_shard())
+}
+
+#[pg_extern(sql = false)]
+fn next_id_after_on(id: Option<i64>, shard: Option<i64>) -> i64 {
+    shards::next_id_after(required(id, "id"), arguments::shard(shard))
+}
+
+#[pg_extern(sql = false)]
+fn last_id() -> i64 {
+    shards::last_id().unwrap_or_else(|| {
+        Error::new(WRONG_STATE, "this connection has not minted an ID yet")
+            .hint("Call next_id() first, or use INSERT ... RETURNING.")
+            .raise()
+    })
+}

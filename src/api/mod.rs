@@ -1,0 +1,8 @@
+//! The exported functions, a file for each topic. Their SQL declarations are in `sql/`,
+//! where function `name` is the symbol `name_wrapper`.
+
+mod administration;
+pub mod arguments;
+mod decoding;
+mod minting;
+mod shards;

@@ -1,0 +1,69 @@
+use pgrx::datum::Interval;
+use pgrx::prelude::*;
+use shardid_core::id::{self, Shard};
+
+use super::arguments::{self, required, within};
+use crate::cluster::local::LocalShard;
+use crate::cluster::{locate, shards};
+use crate::pg::record::Record;
+use crate::pg::transaction;
+use crate::{generator, time};
+
+#[pg_extern(sql = false)]
+fn create_shard(shard: Option<i64>) {
+    shards::create_one(arguments::shard(shard));
+}
+
+#[pg_extern(sql = false)]
+fn create_shards_step(count: Option<i64>) -> bool {
+    shards::create_batch(within(required(count, "shard count"), 1..=Shard::LIMIT, "shard count"))
+}
+
+#[pg_extern(sql = false)]
+fn in_transaction_block() -> bool {
+    transaction::is_in_block()
+}
+
+#[pg_extern(sql = false)]
+fn shard_for(key: i64) -> i32 {
+    locate::shard_for(key).number()
+}
+
+#[pg_extern(sql = false)]
+fn next_id_for(key: Option<i64>) -> i64 {
+    generator::shards::next_id(locate::shard_for(required(key, "key")))
+}
+
+#[pg_extern(sql = false)]
+fn locate(id: i64) -> Record {
+    let shard = id::shard(id);
+    let locate::Location { schema_name, server, address } = locate::locate(shard);
+    Record::new([
+        shard.number().into(),
+        schema_name.into(),
+        server.into(),
+        address.host.into(),
+        address.port.into(),
+        address.dbname.into(),
+    ])
+}
+
+#[pg_extern(sql = false)]
+fn local_shards() -> TableIterator<
+    'static,
+    (
+        name!(shard, i32),
+        name!(schema_name, Option<String>),
+        name!(last_id, Option<i64>),
+        name!(lead, Interval),
+    ),
+> {
+    TableIterator::new(LocalShard::all().into_iter().map(|local| {
+        (
+            local.shard.number(),
+            local.schema_name.clone(),
+            local.last_id(),
+            time::interval(local.lead_ms()),
+        )
+    }))
+}

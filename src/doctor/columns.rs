@@ -1,0 +1,91 @@
+//! Columns that take IDs: are they wide enough, and do they mint for their own shard?
+
+use shardid_core::id::Shard;
+
+use super::{Finding, Severity};
+use crate::spi;
+
+/// Columns whose default calls one of our minting functions or a shard's `next_id()`.
+/// With the path pinned, such a call is printed with its schema.
+const MINTING_COLUMNS: &str = r#"
+    WITH home AS (SELECT extnamespace AS oid FROM pg_extension WHERE extname = 'shardid'),
+    minters AS (
+        SELECT p.oid FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+        WHERE p.proname IN ('next_id', 'next_id_for', 'next_id_after', 'next_id_in')
+          AND (n.oid = (TABLE home) OR n.nspname = 'shardid' OR n.nspname ~ '^shard_\d{4}$')),
+    minting AS (
+        SELECT adrelid AS relation, adnum AS attnum, pg_get_expr(adbin, 0) AS expression
+        FROM pg_attrdef
+        WHERE oid IN (SELECT objid FROM pg_depend
+                      WHERE classid = 'pg_attrdef'::regclass AND refclassid = 'pg_proc'::regclass
+                        AND refobjid IN (TABLE minters))),
+    holding AS (
+        TABLE minting
+        UNION
+        SELECT conrelid, conkey[array_position(confkey, attnum)], NULL
+        FROM pg_constraint JOIN minting ON confrelid = relation AND attnum = ANY (confkey)
+        WHERE contype = 'f')
+    SELECT c.oid::regclass::text AS "table", quote_ident(attname) AS "column", c.relnamespace::regnamespace::text AS schema,
+           expression, (SELECT oid::regnamespace::text FROM home) AS home, format_type(atttypid, atttypmod) AS type,
+           coalesce(nullif(t.typbasetype, 0), atttypid)::regtype = ANY ('{int2,int4,float4,float8}')
+               OR atttypid = 'numeric'::regtype AND atttypmod >= 4
+                  AND ((atttypmod - 4) >> 16) - ((atttypmod - 4) & 1023) < 19 AS is_narrow
+    FROM holding
+    JOIN pg_class c ON c.oid = relation
+    JOIN pg_attribute a ON (a.attrelid, a.attnum) = (relation, holding.attnum)
+    JOIN pg_type t ON t.oid = atttypid
+    ORDER BY 1, 2"#;
+
+pub fn check() -> Vec<Finding> {
+    spi::select(MINTING_COLUMNS, &[], |row| [too_narrow(row), mints_elsewhere(row)])
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
+}
+
+fn too_narrow(row: &spi::Row) -> Option<Finding> {
+    let problem = || format!("type {} is too narrow for an ID", row.get::<String>("type"));
+    row.get::<bool>("is_narrow").then(|| finding(row, problem(), "TYPE bigint"))
+}
+
+fn mints_elsewhere(row: &spi::Row) -> Option<Finding> {
+    let schema: String = row.get("schema");
+    let own = shard_of_schema(&schema)?;
+    let expression: String = row.nullable("expression")?;
+    let (function_schema, argument) = expression.strip_suffix(')')?.split_once(".next_id(")?;
+    let minted_for = match shard_of_schema(function_schema) {
+        Some(shard) => format!("shard {shard}"),
+        None if function_schema != row.get::<String>("home") => return None,
+        None if argument.is_empty() => "whichever shard is shardid.default_shard".into(),
+        // A constant is printed as (5)::bigint or '5'::bigint.
+        None => format!(
+            "shard {}",
+            argument
+                .strip_suffix("::bigint")?
+                .trim_matches(['(', ')', '\''])
+                .parse::<i64>()
+                .ok()?
+        ),
+    };
+    (minted_for != format!("shard {own}")).then(|| {
+        let problem =
+            format!("the default mints for {minted_for}, but the table is in shard {own}");
+        finding(row, problem, &format!("SET DEFAULT {schema}.next_id()"))
+    })
+}
+
+fn shard_of_schema(schema: &str) -> Option<Shard> {
+    Shard::new(schema.strip_prefix("shard_")?.parse().ok()?)
+        .filter(|shard| shard.schema_name() == schema)
+}
+
+fn finding(row: &spi::Row, problem: String, change: &str) -> Finding {
+    let (table, column): (String, String) = (row.get("table"), row.get("column"));
+    Finding::new(
+        Severity::Error,
+        format!("{table}.{column}"),
+        problem,
+        format!("ALTER TABLE {table} ALTER COLUMN {column} {change};"),
+    )
+}

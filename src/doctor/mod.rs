@@ -1,0 +1,50 @@
+//! `shardid.doctor()`: what is wrong or soon will be, each with the command that mends it.
+
+mod columns;
+mod database;
+mod shards;
+
+use crate::rights;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+        }
+    }
+}
+
+pub struct Finding {
+    pub severity: Severity,
+    pub subject: String,
+    pub problem: String,
+    pub remedy: String,
+}
+
+impl Finding {
+    pub fn new(
+        severity: Severity,
+        subject: impl Into<String>,
+        problem: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
+        Self { severity, subject: subject.into(), problem: problem.into(), remedy: remedy.into() }
+    }
+}
+
+const CHECKS: &[fn() -> Vec<Finding>] = &[shards::check, columns::check, database::check];
+
+/// Every finding, errors first.
+pub fn examine() -> Vec<Finding> {
+    rights::require_administrator("run doctor()");
+    let mut findings: Vec<Finding> = CHECKS.iter().flat_map(|check| check()).collect();
+    findings.sort_by_key(|finding| finding.severity);
+    findings
+}

@@ -1,0 +1,89 @@
+//! Each local shard against its row in the map.
+
+use std::collections::HashSet;
+
+use shardid_core::id::MAX_TICK;
+
+use super::{Finding, Severity};
+use crate::catalog::{Config, Placement};
+use crate::cluster::local::LocalShard;
+use crate::generator::fitness;
+use crate::{settings, spi};
+
+/// A crash or a mended sequence adds a little to the lead that the settings explain.
+const LEAD_MARGIN_MS: i64 = 1000;
+
+pub fn check() -> Vec<Finding> {
+    let names = |sql: &str| -> HashSet<String> {
+        spi::select(sql, &[], |row| row.get("name")).into_iter().collect()
+    };
+    let schemas = names("SELECT nspname::text AS name FROM pg_namespace");
+    let with_function = names(
+        "SELECT pronamespace::regnamespace::text AS name FROM pg_proc WHERE proname = 'next_id' AND pronargs = 0",
+    );
+
+    let mut findings = Vec::from_iter(unfinished_creation());
+    for local in LocalShard::all() {
+        let shard = local.shard;
+        let mut report = |severity, problem: String, remedy: String| {
+            findings.push(Finding::new(severity, format!("shard {shard}"), problem, remedy));
+        };
+        let schema = shard.schema_name();
+        let recreate = format!(
+            "SELECT shardid.create_shard({shard}); -- or, if it was renamed, rename it back"
+        );
+        let Some(sequence) = &local.sequence else {
+            let missing = if schemas.contains(&schema) {
+                format!("sequence {schema}.id_seq")
+            } else {
+                format!("schema {schema}")
+            };
+            report(Severity::Error, format!("{missing} is missing"), recreate);
+            continue;
+        };
+        if local.schema_name.is_some() && !with_function.contains(&schema) {
+            report(Severity::Error, format!("function {schema}.next_id() is missing"), recreate);
+        }
+        for flaw in fitness::flaws(sequence, MAX_TICK) {
+            report(Severity::Error, flaw.problem, flaw.remedy);
+        }
+        if sequence.max_value > MAX_TICK {
+            report(
+                Severity::Warning,
+                format!(
+                    "sequence {} accepts values above {MAX_TICK}, so setval could ruin it",
+                    sequence.name
+                ),
+                format!("ALTER SEQUENCE {} MAXVALUE {MAX_TICK};", sequence.name),
+            );
+        }
+        let lead_ms = local.lead_ms();
+        if lead_ms > settings::explainable_lead_ms() + LEAD_MARGIN_MS {
+            report(
+                Severity::Warning,
+                format!(
+                    "shard {shard} is {} s ahead of the clock: its IDs are unique, but decode to future times",
+                    lead_ms / 1000
+                ),
+                format!(
+                    "SELECT clock_timestamp(), lead FROM shardid.status WHERE shard = {shard}; -- correct the clock if it is behind; otherwise the lead runs out by itself"
+                ),
+            );
+        }
+    }
+    findings
+}
+
+fn unfinished_creation() -> Option<Finding> {
+    let count = Config::read().shard_count?;
+    let mapped = Placement::all().len();
+    (mapped < count as usize).then(|| {
+        let problem = format!("only {mapped} of {count} shards exist");
+        Finding::new(
+            Severity::Error,
+            "shard map",
+            problem,
+            format!("CALL shardid.create_shards({count});"),
+        )
+    })
+}

@@ -1,0 +1,193 @@
+//! Minting: the tick rule applied to a sequence, with pacing and the clock's checks.
+
+pub mod fitness;
+pub mod shards;
+mod trust;
+
+use std::cell::Cell;
+
+use pgrx::pg_sys::Oid;
+use shardid_core::tick::{Attempt, Refusal, Timescale};
+
+use crate::catalog::{self, Config};
+use crate::error::{Error, TIME_OUT_OF_RANGE};
+use crate::pg::relation::{self, Lock};
+use crate::pg::sequence::Handle;
+use crate::pg::transaction::{self, Serial};
+use crate::pg::{clock, invalidation};
+use crate::{settings, time};
+
+/// Where a generator's ticks come from.
+pub trait Source {
+    /// Finds the sequence in the catalog, or raises why this backend may not mint from it.
+    /// The answer is kept until a schema, a sequence or a watched relation changes.
+    fn find(&self) -> Oid;
+
+    /// How time is counted, given the database's epoch.
+    fn timescale(&self, database_epoch_ms: i64) -> Timescale;
+
+    /// What to call it in an error.
+    fn describe(&self) -> String;
+}
+
+/// One backend's generator over one sequence.
+pub struct Generator {
+    handle: Handle,
+    database_epoch_ms: Cell<i64>,
+    /// The last tick taken from a sequence that was itself uncommitted. A subtransaction
+    /// can roll that sequence back and keep the ID, so its successor must stay above.
+    provisional: Cell<(Serial, i64)>,
+}
+
+impl Generator {
+    pub const fn new() -> Self {
+        Self {
+            handle: Handle::unbound(),
+            database_epoch_ms: Cell::new(0),
+            provisional: Cell::new((Serial::NEVER, 0)),
+        }
+    }
+
+    /// Raises unless this backend may mint from `source` now. Until the transaction ends, nobody else can change that.
+    #[inline(always)]
+    pub fn prepare(&self, source: &impl Source) -> Timescale {
+        while !self.handle.prepare() {
+            self.bind(source);
+        }
+        source.timescale(self.database_epoch_ms.get())
+    }
+
+    #[cold]
+    fn bind(&self, source: &impl Source) {
+        invalidation::accept();
+        let generation = invalidation::generation();
+        // `set_epoch` waits for this lock and then refuses if anything was minted. Only a
+        // binding that has minted outlives the lock, so none ever uses an old epoch.
+        relation::lock(catalog::table(catalog::CONFIG), Lock::RowShare);
+        self.database_epoch_ms.set(Config::read().epoch_ms);
+        let max_tick = source.timescale(self.database_epoch_ms.get()).max_tick();
+        self.handle.bind(source.find(), generation, |definition| {
+            fitness::require(definition, max_tick, &source.describe())
+        });
+    }
+
+    /// Mints a tick no lower than `floor`.
+    #[inline(always)]
+    pub fn next_tick(&self, source: &impl Source, floor: i64) -> i64 {
+        let mut waited_for = None;
+        loop {
+            let scale = self.prepare(source);
+            trust::require_accurate_clock();
+            let attempt = Attempt {
+                now: read_clock(scale),
+                floor,
+                max_lead_ms: settings::max_lead_ms(),
+                waited_for,
+            };
+            let lead_limit_ms = trust::lead_limit_ms();
+            let provisional = self.provisional_tick();
+            let step = |last: i64| {
+                let last = last.max(provisional);
+                if lead_limit_ms.is_some_and(|limit| scale.lead_ms(last, attempt.now) > limit) {
+                    return Err(Obstacle::ClockBehind { last });
+                }
+                scale.advance(last, attempt).map_err(Obstacle::Refused)
+            };
+            match self.handle.advance(step, |tick| scale.reservation(tick)) {
+                Ok(tick) => {
+                    if self.handle.is_new() {
+                        self.provisional.set((transaction::serial(), tick));
+                    }
+                    return tick;
+                }
+                Err(obstacle) => waited_for = obstacle.overcome(source, scale),
+            }
+        }
+    }
+
+    /// Makes every later tick higher than `tick`, durably and without regard to the clock.
+    pub fn raise(&self, source: &impl Source, tick: i64) {
+        let scale = self.prepare(source);
+        let raised = self.handle.advance(
+            |last| if tick > scale.max_tick() { Err(()) } else { Ok(last.max(tick)) },
+            |tick| scale.reservation(tick),
+        );
+        raised.unwrap_or_else(|()| exhausted(source, scale));
+    }
+
+    /// Whether the sequence last minted from is still uncommitted.
+    #[inline]
+    pub fn is_provisional(&self) -> bool {
+        self.handle.is_new()
+    }
+
+    #[inline]
+    fn provisional_tick(&self) -> i64 {
+        let (serial, tick) = self.provisional.get();
+        if serial == transaction::serial() { tick } else { 0 }
+    }
+}
+
+enum Obstacle {
+    Refused(Refusal),
+    ClockBehind { last: i64 },
+}
+
+impl Obstacle {
+    /// Raises an error, or returns so that the caller tries again, with the unit it has earned.
+    #[cold]
+    fn overcome(self, source: &impl Source, scale: Timescale) -> Option<i64> {
+        match self {
+            Self::Refused(Refusal::Exhausted) => exhausted(source, scale),
+            Self::Refused(Refusal::Wait { unit }) => {
+                clock::sleep(scale.wait_micros(
+                    unit,
+                    clock::unix_micros(),
+                    settings::max_lead_ms(),
+                ));
+                Some(unit)
+            }
+            Self::ClockBehind { last } => {
+                // Read again: the first reading may only have gone stale while we waited for the page.
+                trust::require_small_lead(
+                    scale.lead_ms(last, read_clock(scale)),
+                    &source.describe(),
+                );
+                None
+            }
+        }
+    }
+}
+
+/// The clock in the scale's units, or an error if it is outside the range.
+#[inline]
+pub fn read_clock(scale: Timescale) -> i64 {
+    let now_ms = clock::unix_ms();
+    scale.unit_at(now_ms).unwrap_or_else(|| {
+        out_of_range("the clock's time", now_ms, scale)
+            .hint("Check the server's clock and SELECT shardid.epoch();")
+            .raise()
+    })
+}
+
+#[cold]
+pub fn out_of_range(what: &str, unix_ms: i64, scale: Timescale) -> Error {
+    let side =
+        if unix_ms < scale.epoch_ms { "before the epoch" } else { "past the end of the epoch" };
+    Error::new(TIME_OUT_OF_RANGE, format!("{what} {} is {side}", time::describe(unix_ms)))
+        .detail(range_of(scale))
+}
+
+fn exhausted(source: &impl Source, scale: Timescale) -> ! {
+    Error::new(TIME_OUT_OF_RANGE, format!("{} has reached the end of the epoch", source.describe()))
+        .detail(range_of(scale))
+        .raise()
+}
+
+fn range_of(scale: Timescale) -> String {
+    format!(
+        "IDs cover the time from {} until {}.",
+        time::describe(scale.epoch_ms),
+        time::describe(scale.end_ms())
+    )
+}

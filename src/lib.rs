@@ -1,0 +1,41 @@
+//! Time-ordered 64-bit IDs and logical shards for PostgreSQL.
+//!
+//! Calls go one way: `api` holds the exported functions, which call `generator`, `cluster`
+//! and `doctor`; those reach the server's internals only through `pg`.
+
+use pgrx::prelude::*;
+
+mod api;
+mod catalog;
+mod cluster;
+mod doctor;
+mod error;
+mod generator;
+#[allow(unsafe_code)]
+mod pg;
+mod rights;
+mod schema;
+mod settings;
+mod spi;
+mod time;
+
+#[cfg(any(test, feature = "pg_test"))]
+mod tests;
+
+pgrx::pg_module_magic!(name, version);
+
+#[pg_guard]
+pub extern "C-unwind" fn _PG_init() {
+    settings::define();
+    pg::register_callbacks();
+}
+
+/// What pgrx's test runner asks of the crate.
+#[cfg(test)]
+pub mod pg_test {
+    pub fn setup(_options: Vec<&str>) {}
+
+    pub fn postgresql_conf_options() -> Vec<&'static str> {
+        Vec::new()
+    }
+}

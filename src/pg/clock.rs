@@ -1,0 +1,56 @@
+//! The wall clock, the kernel's opinion of it, and waiting.
+
+use std::mem::MaybeUninit;
+use std::time::Duration;
+
+use pgrx::pg_sys;
+
+#[inline]
+fn now() -> libc::timespec {
+    let mut time = MaybeUninit::uninit();
+    // SAFETY: with this clock and a valid pointer the call cannot fail, so it fills `time`.
+    unsafe {
+        libc::clock_gettime(libc::CLOCK_REALTIME, time.as_mut_ptr());
+        time.assume_init()
+    }
+}
+
+#[inline]
+pub fn unix_ms() -> i64 {
+    let time = now();
+    time.tv_sec * 1000 + i64::from(time.tv_nsec as u32 / 1_000_000)
+}
+
+pub fn unix_micros() -> i64 {
+    let time = now();
+    time.tv_sec * 1_000_000 + time.tv_nsec / 1000
+}
+
+/// The kernel's bound on its clock's error in microseconds, or `None` if it is unsynchronised or will not say.
+pub fn kernel_error_micros() -> Option<i64> {
+    // SAFETY: all zeroes is a valid `timex`, and with `modes` zero the call only reads.
+    let (state, report) = unsafe {
+        let mut report: libc::timex = std::mem::zeroed();
+        (libc::ntp_adjtime(&mut report), report)
+    };
+    (state != -1 && state != libc::TIME_ERROR).then_some(report.maxerror)
+}
+
+/// Sleeps for at least `micros`, honouring cancels, and shows as wait event `Extension`.
+/// A latch would not do: its timeouts are whole milliseconds.
+pub fn sleep(micros: i64) {
+    const SLICE_MICROS: i64 = 10_000;
+    let mut left = micros;
+    while left > 0 {
+        report_wait(pg_sys::PG_WAIT_EXTENSION);
+        std::thread::sleep(Duration::from_micros(left.min(SLICE_MICROS).unsigned_abs()));
+        report_wait(0);
+        pgrx::check_for_interrupts!();
+        left -= SLICE_MICROS;
+    }
+}
+
+fn report_wait(event: u32) {
+    // SAFETY: this is pgstat_report_wait_start; the pointer is valid for a process's whole life.
+    unsafe { pg_sys::my_wait_event_info.write_volatile(event) }
+}

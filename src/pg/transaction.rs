@@ -1,0 +1,112 @@
+//! What minting needs of the transaction: that it may write, and that its commit is durable.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+
+use pgrx::pg_guard;
+use pgrx::pg_sys::{self, XLogRecPtr, XactEvent};
+
+use super::{BackendLocal, page, versions};
+
+/// Tells this backend's transactions apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Serial(u64);
+
+impl Serial {
+    pub const NEVER: Self = Self(0);
+}
+
+static SERIAL: BackendLocal<Cell<u64>> = BackendLocal::new(Cell::new(1));
+/// The end of the last WAL record that reserves an ID of this transaction, or zero.
+static RELIED_ON: BackendLocal<Cell<XLogRecPtr>> = BackendLocal::new(Cell::new(0));
+
+unsafe extern "C" {
+    /// Declared again to skip pgrx's guard: it reads a variable and cannot fail.
+    fn IsInParallelMode() -> bool;
+}
+
+#[inline]
+pub fn serial() -> Serial {
+    Serial(SERIAL.get())
+}
+
+/// Refuses where `nextval` would. A standby's transactions are all read-only.
+#[inline]
+pub(super) fn require_writable() {
+    // SAFETY: a flag is read, and the two checks only raise errors.
+    unsafe {
+        if pg_sys::XactReadOnly || IsInParallelMode() {
+            pg_sys::PreventCommandIfReadOnly(c"next_id()".as_ptr());
+            pg_sys::PreventCommandIfParallelMode(c"next_id()".as_ptr());
+        }
+    }
+}
+
+/// Whether the user has opened a transaction, inside which a procedure cannot commit.
+pub fn is_in_block() -> bool {
+    // SAFETY: no precondition.
+    unsafe { pg_sys::IsTransactionBlock() || pg_sys::IsSubTransaction() }
+}
+
+/// Runs `acquire` so that the locks and pins it takes belong to the top transaction.
+#[inline]
+pub(super) fn owned_by_top<T>(acquire: impl FnOnce() -> T) -> T {
+    // SAFETY: both owners are live. If `acquire` fails, the abort that follows resets the variable.
+    unsafe {
+        let current = pg_sys::CurrentResourceOwner;
+        pg_sys::CurrentResourceOwner = pg_sys::TopTransactionResourceOwner;
+        let result = acquire();
+        pg_sys::CurrentResourceOwner = current;
+        result
+    }
+}
+
+/// Makes this transaction's commit wait for the WAL up to `lsn`, whoever wrote it.
+#[inline]
+pub(super) fn rely_on(lsn: XLogRecPtr) {
+    RELIED_ON.set(RELIED_ON.get().max(lsn));
+}
+
+/// A commit flushes the WAL and waits for synchronous standbys only if the transaction has
+/// an XID and wrote WAL. One that only minted may have neither, so give it both.
+fn make_commit_durable() {
+    let lsn = RELIED_ON.get();
+    if lsn == 0 {
+        return;
+    }
+    // SAFETY: before commit the transaction is still in progress and may take an XID. It has
+    // minted, so the server is not in recovery. `XactLastRecEnd` gets a real record's end,
+    // and the commit record's replaces it.
+    unsafe {
+        if pg_sys::XactLastRecEnd == 0 {
+            let standbys = pg_sys::SyncRepStandbyNames;
+            let has_standbys = !standbys.is_null() && *standbys != 0;
+            if !has_standbys && lsn <= versions::flushed_lsn() {
+                return;
+            }
+            pg_sys::XactLastRecEnd = lsn;
+        }
+        pg_sys::GetTopTransactionId();
+    }
+}
+
+pub(super) fn register() {
+    // SAFETY: the callback is guarded, and a library is never unloaded.
+    unsafe { pg_sys::RegisterXactCallback(Some(on_event), std::ptr::null_mut()) }
+}
+
+#[pg_guard]
+extern "C-unwind" fn on_event(event: XactEvent::Type, _argument: *mut c_void) {
+    match event {
+        // PREPARE needs no help: it always flushes a later record, and waits for standbys.
+        XactEvent::XACT_EVENT_PRE_COMMIT => make_commit_durable(),
+        XactEvent::XACT_EVENT_COMMIT
+        | XactEvent::XACT_EVENT_PREPARE
+        | XactEvent::XACT_EVENT_ABORT => {
+            page::unpin();
+            RELIED_ON.set(0);
+            SERIAL.set(SERIAL.get() + 1);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,10 @@
+//! The install script, in order. Functions are declared by hand, so that `sql/` shows the
+//! whole interface with its volatility, comments and grants.
+
+use pgrx::extension_sql_file;
+
+extension_sql_file!("../sql/catalog.sql", name = "catalog", bootstrap);
+extension_sql_file!("../sql/minting.sql", name = "minting", requires = ["catalog"]);
+extension_sql_file!("../sql/decoding.sql", name = "decoding", requires = ["minting"]);
+extension_sql_file!("../sql/shards.sql", name = "shards", requires = ["decoding"]);
+extension_sql_file!("../sql/administration.sql", name = "administration", requires = ["shards"]);

@@ -1,0 +1,47 @@
+//! Running SQL. Values go in as parameters; a name must pass through `quote_identifier`.
+//! Every function that gets here pins its `search_path` in its SQL declaration.
+
+use pgrx::datum::DatumWithOid;
+use pgrx::spi::{Spi, SpiHeapTupleData, SpiResult};
+use pgrx::{FromDatum, IntoDatum};
+
+pub use pgrx::spi::quote_identifier;
+
+/// One row of a result.
+pub struct Row<'a>(SpiHeapTupleData<'a>);
+
+impl Row<'_> {
+    pub fn nullable<T: FromDatum + IntoDatum>(&self, column: &str) -> Option<T> {
+        checked(self.0.get_by_name(column))
+    }
+
+    pub fn get<T: FromDatum + IntoDatum>(&self, column: &str) -> T {
+        self.nullable(column).unwrap_or_else(|| panic!("column {column} is null"))
+    }
+}
+
+/// Runs statements that write. From then on, each query of the transaction takes a snapshot of its own.
+pub fn run(sql: &str, parameters: &[DatumWithOid]) {
+    checked(Spi::run_with_args(sql, parameters));
+}
+
+/// Runs a query that only reads, so works on a standby.
+pub fn select<T>(
+    sql: &str,
+    parameters: &[DatumWithOid],
+    mut read: impl FnMut(&Row) -> T,
+) -> Vec<T> {
+    Spi::connect(|client| {
+        checked(client.select(sql, None, parameters)).map(|row| read(&Row(row))).collect()
+    })
+}
+
+/// The first column of a query's first row; `None` if it is null or there is no row.
+pub fn value<T: FromDatum + IntoDatum>(sql: &str, parameters: &[DatumWithOid]) -> Option<T> {
+    select(sql, parameters, |row| checked(row.0.get(1))).into_iter().next().flatten()
+}
+
+/// SQL errors do not come this way: they unwind with their own SQLSTATE.
+fn checked<T>(result: SpiResult<T>) -> T {
+    result.expect("our own query is well formed")
+}

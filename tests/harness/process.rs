@@ -1,0 +1,80 @@
+//! Running programs, as a user whom PostgreSQL accepts.
+
+use std::ffi::OsStr;
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use nix::unistd::{Uid, User};
+use tempfile::TempDir;
+
+/// Long, because it only bounds how slowly a failing test fails.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// PostgreSQL refuses to run as root.
+fn stand_in() -> Option<User> {
+    Uid::effective()
+        .is_root()
+        .then(|| User::from_name("nobody").ok().flatten().expect("user nobody exists"))
+}
+
+/// A command for the user that runs servers, free of the caller's `PG*` variables.
+pub fn server_user_command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    if let Some(user) = stand_in() {
+        command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+    }
+    forget_connection_variables(&mut command);
+    command.current_dir("/");
+    command
+}
+
+pub(crate) fn forget_connection_variables(command: &mut Command) {
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG"))
+    {
+        command.env_remove(name);
+    }
+}
+
+pub(crate) fn server_user_directory() -> TempDir {
+    let directory = tempfile::Builder::new()
+        .prefix("shardid.")
+        .tempdir_in("/tmp")
+        .expect("a temporary directory");
+    if let Some(user) = stand_in() {
+        std::os::unix::fs::chown(&directory, Some(user.uid.as_raw()), Some(user.gid.as_raw()))
+            .expect("chown");
+    }
+    directory
+}
+
+/// Runs a command that must succeed, and returns what it printed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let printed = String::from_utf8_lossy(&output.stdout).into_owned();
+    assert!(
+        output.status.success(),
+        "{command:?} failed:\n{printed}{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    printed
+}
+
+/// A port below the kernel's ephemeral range, so that no client takes it while its server restarts.
+pub fn free_port() -> u16 {
+    std::iter::repeat_with(|| rand::random_range(10_000..32_000))
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .expect("the search is endless")
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,82 @@
+use std::collections::HashSet;
+use std::thread;
+
+use shardid_harness::Server;
+
+fn server_with_shard_5() -> Server {
+    let server = Server::start();
+    server.connect().run("SELECT shardid.create_shard(5)");
+    server
+}
+
+/// Runs `sql` on several connections at once.
+fn on_connections<T: Send>(
+    server: &Server,
+    count: usize,
+    work: impl Fn(&mut shardid_harness::Connection) -> T + Sync,
+) -> Vec<T> {
+    thread::scope(|scope| {
+        let threads: Vec<_> =
+            (0..count).map(|_| scope.spawn(|| work(&mut server.connect()))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+#[test]
+fn four_connections_mint_two_million_distinct_rising_ids() {
+    let server = server_with_shard_5();
+    let minted: Vec<Vec<i64>> = on_connections(&server, 4, |db| {
+        db.value("SELECT array_agg(next_id(5)) FROM generate_series(1, 500000)")
+    });
+    assert!(minted.iter().all(|ids| ids.is_sorted_by(|a, b| a < b)));
+    assert_eq!(minted.iter().flatten().collect::<HashSet<_>>().len(), 2_000_000);
+}
+
+#[test]
+fn a_million_rows_in_one_statement_rise_on_their_shard() {
+    let server = server_with_shard_5();
+    let mut db = server.connect();
+    db.run("CREATE TABLE t (id bigint DEFAULT shard_0005.next_id(), n integer); INSERT INTO t (n) SELECT generate_series(1, 1000000)");
+    let summary = "SELECT count(*), bool_and(id > previous), bool_and(id_shard(id) = 5)
+                   FROM (SELECT id, lag(id) OVER (ORDER BY n) AS previous FROM t) AS pairs";
+    assert_eq!(db.text(summary), "1000000|t|t");
+}
+
+/// The lead in milliseconds as each connection finishes its share.
+fn leads_after_burst(server: &Server, connections: usize, ids: usize) -> Vec<f64> {
+    let burst = format!(
+        "SELECT (extract(epoch FROM id_time(max(id)) - clock_timestamp()) * 1000)::float8
+         FROM (SELECT next_ids({}, 5) AS id) AS burst",
+        ids / connections
+    );
+    on_connections(server, connections, |db| db.value(&burst))
+}
+
+#[test]
+fn five_million_ids_end_within_max_lead() {
+    for connections in [1, 4] {
+        let leads = leads_after_burst(&server_with_shard_5(), connections, 5_000_000);
+        assert!(leads.iter().all(|lead| *lead <= 1000.0), "{leads:?}");
+    }
+}
+
+#[test]
+fn with_no_lead_allowed_no_id_is_from_the_future() {
+    let server = Server::builder().set("shardid.max_lead = 0").start();
+    server.connect().run("SELECT shardid.create_shard(5)");
+    let leads = leads_after_burst(&server, 4, 1_000_000);
+    assert!(leads.iter().all(|lead| *lead <= 0.0), "{leads:?}");
+}
+
+#[test]
+fn a_waiting_statement_can_be_cancelled() {
+    let server = server_with_shard_5();
+    let (mut minter, mut watcher) = (server.connect(), server.connect());
+    let pid = minter.pid();
+    minter.run("SET shardid.max_lead = 0");
+    thread::scope(|scope| {
+        scope.spawn(|| minter.fails("SELECT count(*) FROM (SELECT next_ids(10000000, 5) FROM generate_series(1, 20)) AS burst", "57014"));
+        watcher.wait_until(&format!("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE pid = {pid} AND wait_event = 'Extension'"));
+    });
+    assert!(minter.value::<bool>("SELECT last_id() < next_id(5)"));
+}
