@@ -6,6 +6,7 @@
 use pgrx::prelude::*;
 
 mod api;
+mod around;
 mod catalog;
 mod cluster;
 mod doctor;

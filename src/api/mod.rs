@@ -3,6 +3,8 @@
 
 mod administration;
 pub mod arguments;
+mod around;
+mod cluster;
 mod decoding;
 mod minting;
 mod shards;

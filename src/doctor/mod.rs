@@ -1,5 +1,6 @@
 //! `shardid.doctor()`: what is wrong or soon will be, each with the command that mends it.
 
+mod cluster;
 mod columns;
 mod database;
 mod shards;
@@ -39,7 +40,8 @@ impl Finding {
     }
 }
 
-const CHECKS: &[fn() -> Vec<Finding>] = &[shards::check, columns::check, database::check];
+const CHECKS: &[fn() -> Vec<Finding>] =
+    &[shards::check, columns::check, database::check, cluster::check];
 
 /// Every finding, errors first.
 pub fn examine() -> Vec<Finding> {

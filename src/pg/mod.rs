@@ -8,6 +8,7 @@ pub mod clock;
 pub mod guc;
 pub mod invalidation;
 mod page;
+pub mod privilege;
 pub mod record;
 pub mod relation;
 pub mod scan;

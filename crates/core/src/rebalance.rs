@@ -1,0 +1,1 @@
+//! The fewest moves that even out the servers.

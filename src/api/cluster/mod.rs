@@ -1,0 +1,1 @@
+//! Servers, migrations, routers and moves.

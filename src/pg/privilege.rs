@@ -1,0 +1,1 @@
+//! Privileges on a relation.
