@@ -8,6 +8,10 @@ distribution_major() {
         die "name a major version, as in: make test PG=17"
 }
 
+in_distribution() {
+    apt-cache policy "postgresql-server-dev-$1" 2>/dev/null | grep 'Candidate: [0-9]' >/dev/null
+}
+
 # copy_postgres PG_CONFIG DIRECTORY: PostgreSQL finds its files relative to its
 # binaries, so a copy that keeps their relative places is an installation of its own.
 copy_postgres() {
@@ -27,7 +31,9 @@ private_pg_config() {
     local home=$CACHE/pg$1 debian=/usr/lib/postgresql/$1/bin/pg_config
     [[ $1 =~ ^1[4-8]$ ]] || die "PostgreSQL $1 is not supported: choose 14 to 18"
     if [ ! -d "$home" ]; then
-        if apt-cache policy "postgresql-server-dev-$1" 2>/dev/null | grep 'Candidate: [0-9]' >/dev/null; then
+        ! have apt-get || [ -n "$(apt-cache search --names-only '^postgresql-server-dev-all$')" ] ||
+            as_root apt-get update -qq >&2
+        if in_distribution "$1"; then
             need_packages "postgresql-$1" "postgresql-server-dev-$1"
             say "Copying PostgreSQL $1 to $home, to leave the system's own untouched"
             copy_postgres "$debian" "$home"
@@ -48,14 +54,16 @@ build_against() {
     need_build_tools
     FEATURES=(--no-default-features --features "pg$MAJOR")
 
-    # conda-forge's headers include xlocale.h, which glibc dropped, and its own libraries' headers.
+    # conda-forge's headers include xlocale.h, which glibc dropped.
     local shims=$CACHE/include includes=
     mkdir -p "$shims"
     [ -f "$shims/xlocale.h" ] || echo '#include <locale.h>' >"$shims/xlocale.h"
     [ "$(uname)" != Linux ] || includes="-idirafter $shims"
 
     export PGRX_PG_CONFIG_PATH PGRX_HOME=$CACHE/pgrx
-    export BINDGEN_EXTRA_CLANG_ARGS="$includes ${BINDGEN_EXTRA_CLANG_ARGS:-}" CFLAGS="$includes ${CFLAGS:-}"
+    # Added only once, since cargo rebuilds when these change.
+    [[ ${CFLAGS:-} == *"$includes"* ]] ||
+        export BINDGEN_EXTRA_CLANG_ARGS="$includes ${BINDGEN_EXTRA_CLANG_ARGS:-}" CFLAGS="$includes ${CFLAGS:-}"
     # A directory for each version, or switching would regenerate the bindings.
     export CARGO_TARGET_DIR=${SHARDID_TARGET:-$ROOT/target}/pg$MAJOR
     mkdir -p "$PGRX_HOME"
@@ -98,8 +106,8 @@ install_built() {
     "${run[@]}" install -m 644 "$BUILT"/extension/* "$extension"
 }
 
-# stage debug|release: builds, installs into a PostgreSQL that only this checkout and
-# profile use, and exports its SHARDID_BINDIR for the tests.
+# stage debug|release: builds, installs, and exports SHARDID_BINDIR for the tests. Each checkout and
+# profile gets an installation of its own, except that conda-forge's builds keep their one prefix.
 stage() {
     local home=$CACHE/pg$MAJOR place
     place=$CACHE/stage/$(cksum <<<"$ROOT" | cut -d' ' -f1)-pg$MAJOR-$1
@@ -125,7 +133,8 @@ start_server() {
     SERVER_HOME=$(mktemp -d /tmp/shardid.XXXXXX)
     trap stop_server EXIT
     ! is_root || chown nobody "$SERVER_HOME"
-    unset "${!PG@}"
+    # With RUST_BACKTRACE set, pgrx would put a backtrace in every error.
+    unset "${!PG@}" RUST_BACKTRACE
     export PGHOST=$SERVER_HOME PGUSER=postgres PGDATABASE=postgres
     as_server_user "$1/initdb" -D "$SERVER_HOME/data" -U postgres -A trust -E UTF8 --no-locale --no-sync >/dev/null
     as_server_user "$1/pg_ctl" start -s -w -D "$SERVER_HOME/data" -l "$SERVER_HOME/log" \

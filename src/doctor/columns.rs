@@ -18,7 +18,9 @@ const MINTING_COLUMNS: &str = r#"
         FROM pg_attrdef
         WHERE oid IN (SELECT objid FROM pg_depend
                       WHERE classid = 'pg_attrdef'::regclass AND refclassid = 'pg_proc'::regclass
-                        AND refobjid IN (TABLE minters))),
+                        AND refobjid IN (TABLE minters))
+          -- The call is the whole default, not the argument of another.
+          AND pg_get_expr(adbin, 0) ~ '^\(?("([^"]|"")+"|\w+)\.next_id\w*\('),
     holding AS (
         TABLE minting
         UNION
@@ -27,7 +29,7 @@ const MINTING_COLUMNS: &str = r#"
         WHERE contype = 'f')
     SELECT c.oid::regclass::text AS "table", quote_ident(attname) AS "column", c.relnamespace::regnamespace::text AS schema,
            expression, (SELECT oid::regnamespace::text FROM home) AS home, format_type(atttypid, atttypmod) AS type,
-           coalesce(nullif(t.typbasetype, 0), atttypid)::regtype = ANY ('{int2,int4,float4,float8}')
+           coalesce(nullif(t.typbasetype, 0), atttypid) = ANY ('{int2,int4,float4,float8}'::regtype[])
                OR atttypid = 'numeric'::regtype AND atttypmod >= 4
                   AND ((atttypmod - 4) >> 16) - ((atttypmod - 4) & 1023) < 19 AS is_narrow
     FROM holding

@@ -26,7 +26,8 @@ pub fn server_user_command(program: impl AsRef<OsStr>) -> Command {
         command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
     }
     forget_connection_variables(&mut command);
-    command.current_dir("/");
+    // With this set, pgrx would put a backtrace in every error.
+    command.env_remove("RUST_BACKTRACE").current_dir("/");
     command
 }
 

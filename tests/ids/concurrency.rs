@@ -1,19 +1,15 @@
 use std::collections::HashSet;
 use std::thread;
 
-use shardid_harness::Server;
+use shardid_harness::{Connection, Server};
 
-fn server_with_shard_5() -> Server {
-    let server = Server::start();
-    server.connect().run("SELECT shardid.create_shard(5)");
-    server
-}
+use crate::server_with_shard_5;
 
-/// Runs `sql` on several connections at once.
+/// Runs `work` on several connections at once.
 fn on_connections<T: Send>(
     server: &Server,
     count: usize,
-    work: impl Fn(&mut shardid_harness::Connection) -> T + Sync,
+    work: impl Fn(&mut Connection) -> T + Sync,
 ) -> Vec<T> {
     thread::scope(|scope| {
         let threads: Vec<_> =

@@ -1,0 +1,196 @@
+//! A connection's caches follow the catalog: the right ID, or a clear error.
+
+use std::thread;
+
+use shardid_harness::Server;
+
+use crate::{SOMEONE_IS_BLOCKED, push_ahead, server_with_shard_5};
+
+#[test]
+fn the_usual_setval_repair_fails_and_harms_nothing() {
+    let server = server_with_shard_5();
+    let mut db = server.connect();
+    let before: i64 = db.value("SELECT next_id(5)");
+    db.fails(&format!("SELECT setval('shard_0005.id_seq', {before})"), "22003");
+    db.run("SELECT nextval('shard_0005.id_seq')");
+    assert!(db.value::<bool>(&format!(
+        "SELECT id > {before} AND id_time(id) <= clock_timestamp() FROM next_id(5) AS id"
+    )));
+}
+
+#[test]
+fn an_unfit_sequence_is_refused_until_its_hint_is_followed() {
+    let mut server = server_with_shard_5();
+    let (mut minter, mut owner) = (server.connect(), server.connect());
+    owner.run("CREATE TABLE shard_0005.t (id bigint)");
+    let mut changes = vec![
+        "CYCLE",
+        "INCREMENT BY 2",
+        "INCREMENT BY -1",
+        "OWNED BY shard_0005.t.id",
+        "MAXVALUE 1000000000000000",
+    ];
+    if owner.value("SELECT current_setting('server_version_num')::integer >= 150000") {
+        changes.push("SET UNLOGGED");
+    }
+    let mut last: i64 = minter.value("SELECT next_id(5)");
+    for change in changes {
+        owner.run(&format!("ALTER SEQUENCE shard_0005.id_seq {change}"));
+        let refusal = minter.fails("SELECT next_id(5)", "55000").mentions("shard_0005.id_seq");
+        owner.run(refusal.text.split_once("Run: ").unwrap().1);
+        let id = minter.value("SELECT next_id(5)");
+        assert!(id > last, "{change}");
+        last = id;
+    }
+    server.crash_and_recover();
+    assert!(server.connect().value::<i64>("SELECT next_id(5)") > last);
+}
+
+/// Runs `change` and a mint in a subtransaction, rolls it back, runs `then`, and mints again.
+fn mint_across_a_rollback(shard: i32, change: &str, then: &str) -> String {
+    format!(
+        "DO $$ DECLARE kept bigint; BEGIN
+             BEGIN
+                 {change};
+                 kept := next_id({shard});
+                 RAISE division_by_zero;
+             EXCEPTION WHEN division_by_zero THEN END;
+             {then};
+             ASSERT next_id({shard}) > kept;
+         END $$"
+    )
+}
+
+#[test]
+fn minting_is_refused_while_a_rewrite_is_uncommitted() {
+    let server = server_with_shard_5();
+    let mut db = server.connect();
+    db.run(&push_ahead("shard_0005.id_seq"));
+    db.run("SELECT next_id(5)");
+    db.fails(
+        &mint_across_a_rollback(5, "ALTER SEQUENCE shard_0005.id_seq CACHE 1", "NULL"),
+        "55000",
+    )
+    .mentions("Commit first");
+    db.run("SELECT next_id(5)");
+}
+
+#[test]
+fn an_id_kept_from_a_rolled_back_shard_is_not_repeated() {
+    let server = Server::start();
+    let mut db = server.connect();
+    let create = "PERFORM shardid.create_shard(7)";
+    let create_ahead =
+        format!("{create}; {}", push_ahead("shard_0007.id_seq").replace("SELECT", "PERFORM"));
+    db.run(&mint_across_a_rollback(7, &create_ahead, create));
+
+    // Shard 0 falls back to its built-in generator, for other connections too.
+    db.run(&push_ahead("shardid.id_seq"));
+    db.run("BEGIN; SAVEPOINT s; SELECT shardid.create_shard(0)");
+    let kept: i64 = db.value("SELECT next_id()");
+    db.run("ROLLBACK TO s; COMMIT");
+    assert!(server.connect().value::<i64>("SELECT next_id()") > kept);
+}
+
+#[test]
+fn a_shard_that_is_rolled_back_renamed_or_dropped_stops_minting() {
+    let server = server_with_shard_5();
+    let (mut minter, mut owner) = (server.connect(), server.connect());
+    minter.run("BEGIN; SELECT shardid.create_shard(6); SELECT next_id(6); ROLLBACK");
+    minter.fails("SELECT next_id(6)", "42704").mentions("create_shard(6)");
+
+    let recreate = "SELECT shardid.create_shard(5)";
+    let mut last: i64 = minter.value("SELECT next_id(5)");
+    for (harm, sqlstate, repair) in [
+        (
+            "ALTER SCHEMA shard_0005 RENAME TO away",
+            "55000",
+            "ALTER SCHEMA away RENAME TO shard_0005",
+        ),
+        (
+            "ALTER SEQUENCE shard_0005.id_seq RENAME TO away",
+            "55000",
+            "ALTER SEQUENCE shard_0005.away RENAME TO id_seq",
+        ),
+        (
+            "UPDATE shardid.shard_map SET server = 'east'",
+            "55000",
+            "UPDATE shardid.shard_map SET server = 'local'",
+        ),
+        (
+            "UPDATE shardid.shard_map SET state = 'fenced'",
+            "40001",
+            "UPDATE shardid.shard_map SET state = 'active'",
+        ),
+        ("TRUNCATE shardid.shard_map", "42704", recreate),
+        (
+            "SELECT next_id_after(id_floor(now() + '1.9 s'), 5); DROP SCHEMA shard_0005 CASCADE",
+            "55000",
+            recreate,
+        ),
+    ] {
+        owner.run(harm);
+        last =
+            last.max(owner.client.query_one("SELECT last_id()", &[]).map_or(0, |row| row.get(0)));
+        minter.fails("SELECT next_id(5)", sqlstate).mentions("shard 5");
+        owner.run(repair);
+        let id = minter.value("SELECT shard_0005.next_id()");
+        assert!(id > last, "{harm}");
+        last = id;
+    }
+    owner.run("DROP SEQUENCE shard_0005.id_seq; CREATE TABLE shard_0005.id_seq ()");
+    minter.fails("SELECT next_id(5)", "55000").mentions("not a sequence");
+}
+
+#[test]
+fn a_transaction_can_drop_the_shard_that_it_minted_from() {
+    let server = server_with_shard_5();
+    let mut db = server.connect();
+    db.run("BEGIN; SELECT next_id(5); SAVEPOINT s; DROP SCHEMA shard_0005 CASCADE");
+    db.fails("SELECT next_id(5)", "55000");
+    db.run("ROLLBACK TO s; SELECT next_id(5); DROP SCHEMA shard_0005 CASCADE; COMMIT");
+    db.run("SELECT next_id(); DROP EXTENSION shardid; CREATE EXTENSION shardid; SELECT shardid.set_epoch('2020-01-01')");
+    assert!(
+        db.value::<bool>("SELECT id_time(next_id(), '2020-01-01') > now() - interval '1 minute'")
+    );
+}
+
+#[test]
+fn an_old_snapshot_does_not_revive_a_shard_that_has_left() {
+    let server = server_with_shard_5();
+    let mut minter = server.connect();
+    minter.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    server.connect().run("UPDATE shardid.shard_map SET server = 'east'");
+    minter.fails("SELECT next_id(5)", "55000").mentions("\"east\"");
+}
+
+#[test]
+fn the_lock_on_a_sequence_outlives_a_subtransaction() {
+    let server = server_with_shard_5();
+    let mut minter = server.connect();
+    minter.run("BEGIN; SAVEPOINT s; SELECT next_id(5); ROLLBACK TO s");
+    server
+        .connect()
+        .fails("SET lock_timeout = 50; ALTER SEQUENCE shard_0005.id_seq CACHE 1", "55P03");
+}
+
+#[test]
+fn a_minter_that_waited_for_a_new_epoch_uses_it() {
+    let server = Server::start();
+    let (mut minter, mut owner) = (server.connect(), server.connect());
+    // A failed mint leaves the old epoch in the minter's cache.
+    owner.run("SELECT shardid.set_epoch('2020-01-01')");
+    minter.fails("SELECT next_id_after(9000000000000000000)", "22008");
+    owner.run("BEGIN; SELECT shardid.set_epoch('2025-01-01')");
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            assert!(
+                minter
+                    .value::<bool>("SELECT id_time(next_id(), '2025-01-01') <= clock_timestamp()")
+            )
+        });
+        owner.wait_until(SOMEONE_IS_BLOCKED);
+        owner.run("COMMIT");
+    });
+    owner.fails("SELECT shardid.set_epoch('2020-01-01')", "55000");
+}

@@ -1,0 +1,97 @@
+use shardid_harness::Server;
+
+use crate::server_with_shard_5;
+
+#[test]
+fn an_ordinary_role_mints_and_decodes_and_nothing_more() {
+    let server = server_with_shard_5();
+    server.connect().run(
+        "CREATE ROLE app LOGIN;
+         CREATE TABLE shard_0005.t (id bigint DEFAULT shard_0005.next_id(), n integer);
+         GRANT USAGE ON SCHEMA shard_0005 TO app;
+         GRANT INSERT ON shard_0005.t TO app",
+    );
+    let mut app = server.connect_as("app", "postgres");
+    app.run("INSERT INTO shard_0005.t (n) VALUES (1)");
+    assert_eq!(
+        app.text(
+            "SELECT shard, server FROM decode_id(last_id()) JOIN shardid.shard_map USING (shard)"
+        ),
+        "5|local"
+    );
+    assert_eq!(app.text("SELECT schema_name FROM shardid.locate(next_id(5))"), "shard_0005");
+    for sql in [
+        "SELECT shardid.set_epoch('2020-01-01')",
+        "SELECT shardid.create_shard(6)",
+        "CALL shardid.create_shards(8)",
+        "SELECT shardid.doctor()",
+        "SELECT shardid.grant_admin('app')",
+        "INSERT INTO shardid.config (epoch) VALUES ('2020-01-01')",
+        "UPDATE shardid.shard_map SET server = 'east'",
+        "SELECT setval('shard_0005.id_seq', 1)",
+        "SELECT setval('shardid.id_seq', 1)",
+        "ALTER SEQUENCE shard_0005.id_seq RESTART",
+        "SET shardid.max_lead = '1h'",
+        "SET shardid.max_skew = '1h'",
+        "SET shardid.on_clock_behind = error",
+        "SET shardid.max_clock_error = '1s'",
+    ] {
+        app.fails(sql, "42501");
+    }
+}
+
+#[test]
+fn the_documented_grant_allows_administration_until_revoked() {
+    let server = Server::start();
+    let mut owner = server.connect();
+    owner.run(r#"CREATE ROLE "Ops ""team""" LOGIN"#);
+    let mut ops = server.connect_as(r#"Ops "team""#, "postgres");
+    let refusal = ops.fails("SELECT shardid.create_shard(1)", "42501");
+    let grant = refusal.text.split_once("run: ").unwrap().1;
+    owner.run(grant);
+
+    ops.run(
+        "SELECT shardid.set_epoch('2025-01-01'); SELECT next_id(); CALL shardid.create_shards(4)",
+    );
+    assert_eq!(ops.text("SELECT * FROM shardid.doctor()"), "");
+    ops.fails("SELECT shardid.grant_admin('postgres')", "42501");
+    owner.run(&grant.replace("grant_admin", "revoke_admin"));
+    ops.fails("SELECT shardid.create_shard(1)", "42501");
+}
+
+#[test]
+fn a_strangers_schema_does_not_become_a_shard() {
+    let server = Server::start();
+    let mut db = server.connect();
+    db.run("CREATE ROLE stranger; CREATE SCHEMA shard_0003 AUTHORIZATION stranger");
+    let refusal = db.fails("SELECT shardid.create_shard(3)", "42501");
+    db.run(refusal.text.split_once("run: ").unwrap().1);
+    db.run("SELECT shardid.create_shard(3); SELECT shard_0003.next_id()");
+}
+
+#[test]
+fn it_works_from_another_schema_under_any_search_path() {
+    let server = Server::builder().start_bare();
+    let mut db = server.connect();
+    db.run(
+        r#"CREATE SCHEMA "Our IDs";
+           CREATE EXTENSION shardid SCHEMA "Our IDs";
+           CREATE SCHEMA decoys;
+           CREATE FUNCTION decoys.next_id(bigint) RETURNS bigint RETURN 0;
+           CREATE FUNCTION decoys.current_setting(text) RETURNS text RETURN 'x';
+           CREATE FUNCTION decoys.fail(name, text) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RAISE division_by_zero; END';
+           CREATE OPERATOR decoys.= (LEFTARG = name, RIGHTARG = text, FUNCTION = decoys.fail);
+           CREATE TEMPORARY TABLE pg_namespace ()"#,
+    );
+    for path in ["decoys, pg_catalog", "''"] {
+        db.run(&format!("SET search_path = {path}"));
+        db.run("SELECT shardid.set_epoch('2025-01-01 00:00Z')");
+        db.run("CALL shardid.create_shards(300)");
+        assert_eq!(db.text(r#"SELECT "Our IDs".id_shard(shard_0005.next_id()), "Our IDs".id_shard("Our IDs".next_id_for(307))"#), "5|7");
+        assert_eq!(
+            db.text("SELECT schema_name FROM shardid.locate(shard_0005.next_id())"),
+            "shard_0005"
+        );
+        assert_eq!(db.text("SELECT * FROM shardid.doctor()"), "");
+    }
+}
