@@ -2,7 +2,10 @@
 PG_CONFIG ?= pg_config
 export PG
 
-.PHONY: help demo demo-cluster demo-feed install package test torture bench check-install clean
+.PHONY: all help demo demo-cluster demo-feed install package test torture bench check-install clean
+
+all: ## Build a release for the PostgreSQL of PG_CONFIG
+	@scripts/install --build-only "$(PG_CONFIG)"
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16

@@ -1,0 +1,9 @@
+#!/bin/sh
+# Installs this unpacked tarball. Usage: ./install.sh [PG_CONFIG]
+set -eu
+
+pg_config=${1:-pg_config}
+here=$(dirname "$0")
+install -m 755 "$here"/lib/* "$("$pg_config" --pkglibdir)"
+install -m 644 "$here"/extension/* "$("$pg_config" --sharedir)/extension"
+echo "Installed. In a database, run: CREATE EXTENSION shardid;"
