@@ -3,6 +3,7 @@
 use shardid_core::id;
 
 use super::local::LocalShard;
+use crate::around::{bindings, layouts};
 use crate::catalog::{self, Config, Placement};
 use crate::error::{Error, WRONG_STATE};
 use crate::pg::clock;
@@ -50,6 +51,9 @@ pub fn set(epoch_ms: i64) {
 fn why_fixed() -> Option<String> {
     if let Some(remote) = Placement::all().iter().find(|row| !row.is_local()) {
         return Some(format!("Server \"{}\" shares it.", remote.server));
+    }
+    if bindings::any_to(layouts::DEFAULT) {
+        return Some("shardid.next_id_in has minted IDs in the default layout.".into());
     }
     let mut shards = LocalShard::all().into_iter().chain([LocalShard::built_in()]);
     shards

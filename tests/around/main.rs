@@ -1,1 +1,9 @@
-//! Tests of around.
+//! Adoption, layouts, codes, leases and the client recipes, on real servers.
+
+mod adopting;
+mod clients;
+mod codes;
+mod layouts;
+mod leases;
+mod minting;
+mod support;

@@ -1,0 +1,33 @@
+use pgrx::prelude::*;
+
+use super::arguments::text;
+use crate::api::arguments::{self, required};
+use crate::around::adopt::key::{Key, Table};
+use crate::around::adopt::{self, plan};
+
+#[pg_extern(sql = false)]
+fn adopt(table: Option<pg_sys::Oid>, column: Option<&[u8]>, shard: Option<i64>) {
+    let shard = shard.is_some().then(|| arguments::shard(shard));
+    adopt::adopt(required(table, "table_name"), text(column, "column_name"), shard);
+}
+
+#[pg_extern(sql = false)]
+fn adoption_plan(
+    table: Option<pg_sys::Oid>,
+    column: Option<&[u8]>,
+) -> TableIterator<
+    'static,
+    (
+        name!(rewritten_table, String),
+        name!(widened_column, String),
+        name!(current_type, String),
+        name!(bytes, i64),
+        name!(obstacles, Option<String>),
+    ),
+> {
+    let key = Key::find(Table::find(required(table, "table_name")), text(column, "column_name"));
+    TableIterator::new(plan::narrow_holders(&key).into_iter().map(|it| {
+        let bytes = it.table_bytes();
+        (it.table, it.column, it.type_name, bytes, it.obstacles)
+    }))
+}

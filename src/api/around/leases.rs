@@ -1,0 +1,55 @@
+use pgrx::Uuid;
+use pgrx::datum::{Interval, TimestampWithTimeZone as Timestamp};
+use pgrx::prelude::*;
+
+use super::arguments::{duration_ms, filled_text};
+use crate::api::arguments::{required, within};
+use crate::around::leases;
+use crate::error::{Error, TIME_OUT_OF_RANGE};
+use crate::pg::record::Record;
+use crate::time;
+
+/// Sonyflake's 16 bits, the widest node field of a built-in layout.
+const MAX_POOL_SIZE: i64 = 1 << 16;
+/// Ten years.
+const MAX_DURATION_MS: i64 = 3653 * 24 * 3600 * 1000;
+
+#[pg_extern(sql = false)]
+fn create_node_pool(name: Option<&[u8]>, size: Option<i64>, quarantine: Option<Interval>) {
+    leases::create_pool(
+        &filled_text(name, "name").to_lowercase(),
+        within(required(size, "size"), 1..=MAX_POOL_SIZE, "size"),
+        duration_ms(quarantine, 0..=MAX_DURATION_MS, "quarantine"),
+    );
+}
+
+#[pg_extern(sql = false)]
+fn lease_node(pool: Option<&[u8]>, holder: Option<&[u8]>, ttl: Option<Interval>) -> Record {
+    let pool = filled_text(pool, "pool").to_lowercase();
+    let lease = leases::lease(&pool, filled_text(holder, "holder"), ttl_ms(ttl));
+    Record::new([
+        lease.node.into(),
+        lease.token.into(),
+        time::timestamp(lease.expires_ms).into(),
+        time::timestamp(lease.not_before_ms).into(),
+    ])
+}
+
+#[pg_extern(sql = false)]
+fn renew_lease(token: Option<Uuid>, ttl: Option<Interval>) -> Timestamp {
+    time::timestamp(leases::renew(required(token, "token"), ttl_ms(ttl)))
+}
+
+#[pg_extern(sql = false)]
+fn release_lease(token: Option<Uuid>, last_used: Option<Timestamp>) {
+    if let Some(at) = last_used.filter(|at| !at.is_finite()) {
+        Error::new(TIME_OUT_OF_RANGE, format!("last_used {at} is not a finite time"))
+            .hint("Give the time of the last ID made under the lease, or leave it out.")
+            .raise();
+    }
+    leases::release(required(token, "token"), last_used.map(time::unix_ms));
+}
+
+fn ttl_ms(ttl: Option<Interval>) -> i64 {
+    duration_ms(ttl, 1..=MAX_DURATION_MS, "ttl")
+}
