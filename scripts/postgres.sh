@@ -66,7 +66,9 @@ build_against() {
         export BINDGEN_EXTRA_CLANG_ARGS="$includes ${BINDGEN_EXTRA_CLANG_ARGS:-}" CFLAGS="$includes ${CFLAGS:-}"
     # A directory for each version, or switching would regenerate the bindings.
     export CARGO_TARGET_DIR=${SHARDID_TARGET:-$ROOT/target}/pg$MAJOR
+    # pgrx watches this file, and generates its bindings on every build while it is missing.
     mkdir -p "$PGRX_HOME"
+    [ -f "$PGRX_HOME/config.toml" ] || echo '[configs]' >"$PGRX_HOME/config.toml"
 }
 
 # Builds against PostgreSQL $PG, by default the distribution's.
