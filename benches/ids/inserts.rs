@@ -34,13 +34,13 @@ pub fn one_row(server: &Server) {
     let script = server.home().join("insert.sql");
     std::fs::write(&script, "INSERT INTO photos (owner) VALUES (1)")
         .expect("the script is written");
-    let rates = interleaved(15, &KEYS, |key| {
+    let rates = interleaved(41, &KEYS, |key| {
         fresh_table(server, key);
         let mut pgbench = server.client("pgbench");
         // Waiting for the disk would hide any difference between the two.
         pgbench.env("PGOPTIONS", "-c synchronous_commit=off");
         let printed = output_of(
-            pgbench.args(["-n", "-M", "prepared", "-c", "2", "-t", "10000", "-f"]).arg(&script),
+            pgbench.args(["-n", "-M", "prepared", "-c", "2", "-t", "4000", "-f"]).arg(&script),
         );
         let rate = printed
             .lines()

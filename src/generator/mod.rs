@@ -1,6 +1,7 @@
 //! Minting: the tick rule applied to a sequence, with pacing and the clock's checks.
 
 pub mod fitness;
+pub mod new_epoch;
 pub mod shards;
 mod trust;
 
@@ -35,7 +36,7 @@ pub struct Generator {
     handle: Handle,
     database_epoch_ms: Cell<i64>,
     /// The last tick taken from a sequence that was itself uncommitted. A subtransaction
-    /// can roll that sequence back and keep the ID, so its successor must stay above.
+    /// can roll that sequence back and keep the ID, so the transaction's later ticks stay above it.
     provisional: Cell<(Serial, i64)>,
 }
 
@@ -48,7 +49,8 @@ impl Generator {
         }
     }
 
-    /// Raises unless this backend may mint from `source` now. Until the transaction ends, nobody else can change that.
+    /// Raises unless this backend may mint from `source` now. That holds until the transaction ends
+    /// against anyone who locks the sequence before changing it.
     #[inline(always)]
     pub fn prepare(&self, source: &impl Source) -> Timescale {
         while !self.handle.prepare() {
@@ -59,6 +61,7 @@ impl Generator {
 
     #[cold]
     fn bind(&self, source: &impl Source) {
+        pgrx::check_for_interrupts!();
         invalidation::accept();
         let generation = invalidation::generation();
         // `set_epoch` waits for this lock and then refuses if anything was minted. Only a

@@ -162,7 +162,7 @@ impl Locked {
     /// Writes `last_value` to the page, and `reserved` to the WAL in its place.
     ///
     /// # Safety
-    /// `file` is this page's file, and the page has been marked dirty.
+    /// `file` is this page's file, the page has been marked dirty, and the server is not in recovery.
     #[inline(never)]
     pub unsafe fn write_and_log(&mut self, file: File, last_value: i64, reserved: i64) {
         // SAFETY: this is `nextval`'s record: the file's identity, then the whole tuple, from

@@ -16,6 +16,7 @@ pub enum Lock {
     ShareRowExclusive = pg_sys::ShareRowExclusiveLock,
     /// Keeps out all but plain readers.
     Exclusive = pg_sys::ExclusiveLock,
+    AccessExclusive = pg_sys::AccessExclusiveLock,
 }
 
 pub fn find(schema: &CStr, name: &CStr) -> Option<Oid> {

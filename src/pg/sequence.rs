@@ -47,6 +47,19 @@ pub fn inspect(sequence: Oid) -> Option<(Definition, Option<i64>)> {
     })
 }
 
+/// Gives a sequence a new file in its initial state, so that a rollback undoes what is taken from it.
+pub fn renew(sequence: Oid) {
+    unsafe extern "C-unwind" {
+        fn ResetSequence(sequence: Oid);
+    }
+    relation::lock(sequence, Lock::AccessExclusive);
+    // SAFETY: this is the lock that it asks for, and it refuses what is no sequence.
+    unsafe {
+        pg_sys::ffi::pg_guard_ffi_boundary(|| ResetSequence(sequence));
+        pg_sys::CommandCounterIncrement();
+    }
+}
+
 /// The caller has locked `sequence`.
 fn open(sequence: Oid) -> Option<PgRelation> {
     // SAFETY: the relation is locked, and closed when the result is dropped.
@@ -99,7 +112,7 @@ pub struct Handle {
     buffer: Cell<Buffer>,
     generation: Cell<Generation>,
     locked_in: Cell<Serial>,
-    /// The sequence was created in this transaction.
+    /// The file was created in this transaction.
     is_new: Cell<bool>,
     /// This backend has logged to this file. Until then `log_cnt` is not believed: `ALTER
     /// SEQUENCE` and `CREATE DATABASE` copy it into files that the WAL does not cover.
@@ -124,7 +137,7 @@ impl Handle {
     /// `advance`, locking the sequence if need be; if not, it must be bound again.
     ///
     /// A binding outlives its transaction only once a value has been taken through it.
-    #[inline]
+    #[inline(always)]
     pub fn prepare(&self) -> bool {
         transaction::require_writable();
         if self.locked_in.get() != transaction::serial() {
@@ -161,6 +174,7 @@ impl Handle {
         generation: Generation,
         check: impl FnOnce(Option<&Definition>),
     ) {
+        transaction::require_primary();
         self.generation.set(Generation::NEVER);
         // A kept pin may be on a file that the sequence no longer has.
         page::unpin();
@@ -173,8 +187,7 @@ impl Handle {
         let relation = open(sequence);
         let definition = relation.as_ref().map(define);
         check(definition.as_ref());
-        let relation =
-            relation.filter(|_| definition.is_some_and(|it| it.is_permanent && !it.is_rewritten));
+        let relation = relation.filter(|_| definition.is_some_and(|it| it.is_permanent));
         let relation = relation.expect("the check refuses what cannot be logged");
 
         let file = versions::file_of(&relation);
@@ -182,7 +195,7 @@ impl Handle {
             self.buffer.set(NO_BUFFER);
             self.has_logged.set(false);
         }
-        self.is_new.set(relation.rd_createSubid != 0);
+        self.is_new.set(relation.rd_createSubid != 0 || versions::rewritten_in(&relation) != 0);
         self.generation.set(generation);
     }
 
@@ -216,7 +229,7 @@ impl Handle {
             } else if self.skips_wal() {
                 page.write(value, 0);
             } else {
-                // SAFETY: `bind` read the file from the relation, and the page is dirty.
+                // SAFETY: `bind` ruled out recovery and read the file from the relation. The page is dirty.
                 unsafe { page.write_and_log(self.file.get(), value, reserve(value)) };
                 self.has_logged.set(true);
             }

@@ -30,7 +30,7 @@ pub fn serial() -> Serial {
     Serial(SERIAL.get())
 }
 
-/// Refuses where `nextval` would. A standby's transactions are all read-only.
+/// Refuses where `nextval` would.
 #[inline]
 pub(super) fn require_writable() {
     // SAFETY: a flag is read, and the two checks only raise errors.
@@ -40,6 +40,13 @@ pub(super) fn require_writable() {
             pg_sys::PreventCommandIfParallelMode(c"next_id()".as_ptr());
         }
     }
+}
+
+/// Before PostgreSQL 16, `RESET transaction_read_only` hides a standby from `require_writable`.
+/// Asking once is enough: a server never goes back into recovery.
+pub(super) fn require_primary() {
+    // SAFETY: it only raises an error.
+    unsafe { pg_sys::PreventCommandDuringRecovery(c"next_id()".as_ptr()) }
 }
 
 /// Whether the user has opened a transaction, inside which a procedure cannot commit.

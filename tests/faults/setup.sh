@@ -1,10 +1,10 @@
 # shellcheck shell=bash
-# PgBouncer, and another major version to run pg_upgrade with: to 18, or from the distribution's.
+# PgBouncer, and another major version to run pg_upgrade with: from 14, or from there to 18.
 
 need_packages pgbouncer
-other=18
-[ "$MAJOR" != 18 ] || other=$(distribution_major)
-if [ "$other" != "$MAJOR" ] && { have micromamba || [ -d "$CACHE/pg$other" ] || in_distribution "$other"; }; then
+other=14
+[ "$MAJOR" != 14 ] || other=18
+if have micromamba || [ -d "$CACHE/pg$other" ] || in_distribution "$other"; then
     # A shell of its own, since a build sets the environment for one version.
     # shellcheck disable=SC2016
     SHARDID_OTHER_BINDIR=$(PG=$other bash -c '. scripts/lib.sh; build_against_private_postgres; stage debug; echo "$SHARDID_BINDIR"')

@@ -21,7 +21,11 @@ fn a_standby_decodes_and_once_promoted_mints_above_the_primary() {
     for mint in ["next_id()", "next_id(5)", "next_ids(1)", "next_id_after(1)"] {
         db.fails(&format!("SELECT {mint}"), "25006");
     }
-    db.run("SELECT shardid.doctor()");
+    // Before 16 this makes the transaction claim to be writable.
+    assert!(
+        db.client.batch_execute("BEGIN; RESET transaction_read_only; SELECT next_id()").is_err()
+    );
+    db.run("ROLLBACK; SELECT shardid.doctor()");
 
     primary.crash();
     standby.promote();

@@ -194,3 +194,28 @@ fn a_minter_that_waited_for_a_new_epoch_uses_it() {
     });
     owner.fails("SELECT shardid.set_epoch('2020-01-01')", "55000");
 }
+
+#[test]
+fn a_rolled_back_epoch_takes_its_ticks_with_it() {
+    let mut server = server_with_shard_5();
+    let mut db = server.connect();
+    let migration = "BEGIN; SELECT shardid.set_epoch('2011-08-24'); SELECT next_id(), next_id(5)";
+    db.run(&format!("{migration}; ROLLBACK"));
+    assert_eq!(db.text("SELECT count(last_id) FROM shardid.status"), "0");
+
+    db.run(&format!(
+        "{migration}; {}; SELECT count(*) FROM next_ids(100, 5); COMMIT",
+        push_ahead("shard_0005.id_seq")
+    ));
+    let last: i64 = db.value("SELECT last_id()");
+    server.crash_and_recover();
+    assert!(server.connect().value::<i64>("SELECT next_id(5)") > last);
+}
+
+#[test]
+fn a_shard_that_lost_its_sequence_keeps_the_epoch_fixed() {
+    let server = server_with_shard_5();
+    let mut db = server.connect();
+    db.run("SELECT next_id(5); DROP SEQUENCE shard_0005.id_seq");
+    db.fails("SELECT shardid.set_epoch('2025-01-01')", "55000").mentions("Shard 5");
+}
