@@ -39,6 +39,7 @@ pub fn set(epoch_ms: i64) {
         "INSERT INTO shardid.config (epoch) VALUES ($1) ON CONFLICT (singleton) DO UPDATE SET epoch = $1",
         &[time::timestamp(epoch_ms).into()],
     );
+    generator::new_epoch::begin(Placement::all().into_iter().map(|row| row.shard));
 
     let now_ms = clock::unix_ms();
     if scale.unit_at(now_ms).is_none() {
@@ -56,7 +57,9 @@ fn why_fixed() -> Option<String> {
         return Some("shardid.next_id_in has minted IDs in the default layout.".into());
     }
     let mut shards = LocalShard::all().into_iter().chain([LocalShard::built_in()]);
-    shards
-        .find(|local| local.last_tick.is_some())
-        .map(|local| format!("Shard {} has minted IDs.", local.shard))
+    shards.find_map(|LocalShard { shard, sequence, last_tick, .. }| match (sequence, last_tick) {
+        (None, _) => Some(format!("Shard {shard} has lost its sequence, and may have minted IDs.")),
+        (_, Some(_)) => Some(format!("Shard {shard} has minted IDs.")),
+        _ => None,
+    })
 }

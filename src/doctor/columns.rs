@@ -53,10 +53,10 @@ fn too_narrow(row: &spi::Row) -> Option<Finding> {
 
 fn mints_elsewhere(row: &spi::Row) -> Option<Finding> {
     let schema: String = row.get("schema");
-    let own = shard_of_schema(&schema)?;
+    let own = Shard::from_schema_name(&schema)?;
     let expression: String = row.nullable("expression")?;
     let (function_schema, argument) = expression.strip_suffix(')')?.split_once(".next_id(")?;
-    let minted_for = match shard_of_schema(function_schema) {
+    let minted_for = match Shard::from_schema_name(function_schema) {
         Some(shard) => format!("shard {shard}"),
         None if function_schema != row.get::<String>("home") => return None,
         None if argument.is_empty() => "whichever shard is shardid.default_shard".into(),
@@ -75,11 +75,6 @@ fn mints_elsewhere(row: &spi::Row) -> Option<Finding> {
             format!("the default mints for {minted_for}, but the table is in shard {own}");
         finding(row, problem, &format!("SET DEFAULT {schema}.next_id()"))
     })
-}
-
-fn shard_of_schema(schema: &str) -> Option<Shard> {
-    Shard::new(schema.strip_prefix("shard_")?.parse().ok()?)
-        .filter(|shard| shard.schema_name() == schema)
 }
 
 fn finding(row: &spi::Row, problem: String, change: &str) -> Finding {

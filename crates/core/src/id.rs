@@ -51,6 +51,10 @@ impl Shard {
     pub fn schema_name(self) -> String {
         format!("shard_{:04}", self.0)
     }
+
+    pub fn from_schema_name(name: &str) -> Option<Self> {
+        Self::new(name.strip_prefix("shard_")?.parse().ok()?).filter(|it| it.schema_name() == name)
+    }
 }
 
 impl fmt::Display for Shard {
