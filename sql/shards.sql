@@ -4,10 +4,10 @@ CREATE FUNCTION shardid.create_shard(shard bigint) RETURNS void
 COMMENT ON FUNCTION shardid.create_shard(bigint)
     IS 'Creates one shard in this database, or the parts that it has lost';
 
-CREATE FUNCTION shardid.create_shards_step(count bigint) RETURNS boolean
+CREATE FUNCTION shardid.create_shards_step(count bigint, servers text[]) RETURNS boolean
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
     LANGUAGE c AS 'MODULE_PATHNAME', 'create_shards_step_wrapper';
-COMMENT ON FUNCTION shardid.create_shards_step(bigint)
+COMMENT ON FUNCTION shardid.create_shards_step(bigint, text[])
     IS 'Internal: one batch of create_shards; true while more remain';
 
 CREATE FUNCTION shardid.in_transaction_block() RETURNS boolean
@@ -16,17 +16,26 @@ COMMENT ON FUNCTION shardid.in_transaction_block()
     IS 'Internal: whether a procedure would be unable to commit';
 
 -- A procedure that commits cannot pin its search_path, so it qualifies every name.
-CREATE PROCEDURE shardid.create_shards(count bigint) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE shardid.commit_step() LANGUAGE plpgsql AS $$
 BEGIN
-    WHILE shardid.create_shards_step(count) LOOP
-        IF NOT shardid.in_transaction_block() THEN
-            COMMIT;
-        END IF;
+    IF NOT shardid.in_transaction_block() THEN
+        COMMIT;
+        -- A step must see what other connections have just done for it.
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE shardid.commit_step() IS 'Internal: commits between two steps, where that is possible';
+
+CREATE PROCEDURE shardid.create_shards(count bigint, servers text[] DEFAULT '{local}') LANGUAGE plpgsql AS $$
+BEGIN
+    WHILE shardid.create_shards_step(count, servers) LOOP
+        CALL shardid.commit_step();
     END LOOP;
 END
 $$;
-COMMENT ON PROCEDURE shardid.create_shards(bigint)
-    IS 'Fixes the shard count and creates shards 0 to count - 1; run it again to resume';
+COMMENT ON PROCEDURE shardid.create_shards(bigint, text[])
+    IS 'Fixes the shard count and spreads shards 0 to count - 1 over the servers; run it again to resume';
 
 CREATE FUNCTION shardid.shard_for(key bigint) RETURNS integer
     STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'shard_for_wrapper';

@@ -20,6 +20,11 @@ pub const SHARD_MAP: &CStr = c"shard_map";
 /// The map's name for this database.
 pub const LOCAL: &str = "local";
 
+/// The states of a shard. It is minted for and written to only while it is active.
+pub const ACTIVE: &str = "active";
+pub const CREATING: &str = "creating";
+pub const HANDOVER: &str = "handover";
+
 /// A relation of schema `shardid`. A change to it will start a new generation of caches.
 pub fn table(name: &CStr) -> Oid {
     let table = pg::relation::find(c"shardid", name).unwrap_or_else(|| {
@@ -85,6 +90,15 @@ impl Placement {
 
     pub fn is_local(&self) -> bool {
         self.server == LOCAL
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.state == ACTIVE
+    }
+
+    /// Whether this database may mint for the shard and write to it.
+    pub fn is_served_here(&self) -> bool {
+        self.is_local() && self.is_active()
     }
 
     fn from_row(row: &scan::Row) -> Option<Self> {

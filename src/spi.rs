@@ -5,7 +5,9 @@ use pgrx::datum::DatumWithOid;
 use pgrx::spi::{Spi, SpiHeapTupleData, SpiResult};
 use pgrx::{FromDatum, IntoDatum};
 
-pub use pgrx::spi::quote_identifier;
+use crate::pg::context;
+
+pub use pgrx::spi::{quote_identifier, quote_literal};
 
 /// One row of a result.
 pub struct Row<'a>(SpiHeapTupleData<'a>);
@@ -31,14 +33,36 @@ pub fn select<T>(
     parameters: &[DatumWithOid],
     mut read: impl FnMut(&Row) -> T,
 ) -> Vec<T> {
-    Spi::connect(|client| {
-        checked(client.select(sql, None, parameters)).map(|row| read(&Row(row))).collect()
+    context::seeing_own_writes(|| {
+        Spi::connect(|client| {
+            checked(client.select(sql, None, parameters)).map(|row| read(&Row(row))).collect()
+        })
     })
 }
 
 /// The first column of a query's first row; `None` if it is null or there is no row.
 pub fn value<T: FromDatum + IntoDatum>(sql: &str, parameters: &[DatumWithOid]) -> Option<T> {
     select(sql, parameters, |row| checked(row.0.get(1))).into_iter().next().flatten()
+}
+
+/// Like `value`, but under a snapshot of its own, and free to write wherever the transaction is.
+pub fn fresh_value<T: FromDatum + IntoDatum>(sql: &str, parameters: &[DatumWithOid]) -> Option<T> {
+    if !context::is_read_only() {
+        run("SELECT", &[]);
+    }
+    value(sql, parameters)
+}
+
+/// Whether a query of one boolean says true.
+pub fn holds(sql: &str, parameters: &[DatumWithOid]) -> bool {
+    value(sql, parameters) == Some(true)
+}
+
+/// An array of these values, written as SQL.
+pub fn array_literal<T: ToString>(values: impl IntoIterator<Item = T>, of_type: &str) -> String {
+    let literals: Vec<String> =
+        values.into_iter().map(|value| quote_literal(value.to_string())).collect();
+    format!("ARRAY[{}]::{of_type}[]", literals.join(", "))
 }
 
 /// SQL errors do not come this way: they unwind with their own SQLSTATE.

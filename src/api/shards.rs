@@ -4,10 +4,10 @@ use shardid_core::id::{self, Shard};
 
 use super::arguments::{self, required, within};
 use crate::cluster::local::LocalShard;
-use crate::cluster::{locate, shards};
+use crate::cluster::{link, locate, minting, shards, spread};
+use crate::pg::context;
 use crate::pg::record::Record;
-use crate::pg::transaction;
-use crate::{generator, time};
+use crate::time;
 
 #[pg_extern(sql = false)]
 fn create_shard(shard: Option<i64>) {
@@ -15,13 +15,17 @@ fn create_shard(shard: Option<i64>) {
 }
 
 #[pg_extern(sql = false)]
-fn create_shards_step(count: Option<i64>) -> bool {
-    shards::create_batch(within(required(count, "shard count"), 1..=Shard::LIMIT, "shard count"))
+fn create_shards_step(count: Option<i64>, servers: Option<Vec<Option<String>>>) -> bool {
+    let count = within(required(count, "shard count"), 1..=Shard::LIMIT, "shard count");
+    let servers: Vec<String> =
+        required(servers, "servers").into_iter().map(|name| required(name, "server")).collect();
+    let can_commit = context::caller_can_commit();
+    link::scope(|| spread::step(count, &servers, can_commit))
 }
 
 #[pg_extern(sql = false)]
 fn in_transaction_block() -> bool {
-    transaction::is_in_block()
+    !context::caller_can_commit()
 }
 
 #[pg_extern(sql = false)]
@@ -31,7 +35,7 @@ fn shard_for(key: i64) -> i32 {
 
 #[pg_extern(sql = false)]
 fn next_id_for(key: Option<i64>) -> i64 {
-    generator::shards::next_id(locate::shard_for(required(key, "key")))
+    minting::next_id(locate::shard_for(required(key, "key")))
 }
 
 #[pg_extern(sql = false)]

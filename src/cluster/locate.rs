@@ -38,7 +38,7 @@ pub fn locate(shard: Shard) -> Location {
     Location { schema_name, address: address_of(&server), server }
 }
 
-fn address_of(server: &str) -> Address {
+pub fn address_of(server: &str) -> Address {
     const HERE: &str = "
         SELECT coalesce(local_host, '127.0.0.1') AS host,
                coalesce(local_port, current_setting('port')::integer) AS port,

@@ -1,29 +1,36 @@
 //! Creating shards. Their schemas are ordinary objects, not members of the extension,
 //! so that `pg_dump` keeps their data.
 
-use std::collections::HashSet;
-
 use pgrx::pg_sys::Oid;
 use shardid_core::id::{self, Shard};
 
 use super::local::LocalShard;
-use crate::catalog::{self, Config, Placement};
+use super::migrations::{self, Migration};
+use super::servers;
+use crate::catalog::{self, ACTIVE, Config, LOCAL, Placement};
 use crate::error::{Error, NOT_PERMITTED, OUT_OF_RANGE, WRONG_STATE};
 use crate::generator::{self, shards};
 use crate::pg::relation::{self, Lock};
 use crate::{rights, settings, spi};
-
-/// Shards created in one transaction: well within the default `max_locks_per_transaction`.
-const BATCH: usize = 250;
 
 /// Takes turns with other changes to the map, until the transaction ends.
 pub fn lock_map() {
     relation::lock(catalog::table(catalog::SHARD_MAP), Lock::ShareRowExclusive);
 }
 
+/// Writes a shard's row of this database's map.
+pub fn place(shard: Shard, server: &str, state: &str) {
+    spi::run(
+        "INSERT INTO shardid.shard_map (shard, server, state) VALUES ($1, $2, $3)
+         ON CONFLICT (shard) DO UPDATE SET server = $2, state = $3",
+        &[shard.number().into(), server.into(), state.into()],
+    );
+}
+
 /// Creates one shard here, or whatever it has lost of its schema, sequence and function.
 pub fn create_one(shard: Shard) {
     rights::require_administrator(&format!("create shard {shard}"));
+    servers::lock_cluster();
     lock_map();
     if let Some(count) =
         Config::read().shard_count.filter(|count| i64::from(shard.number()) >= *count)
@@ -36,7 +43,10 @@ pub fn create_one(shard: Shard) {
             .raise();
     }
     match Placement::of(shard) {
-        None => create(shard),
+        None => {
+            servers::require_coordinator(&format!("create shard {shard}"));
+            create(shard, None, &Migration::finished());
+        }
         Some(placement) if placement.is_local() => mend(shard),
         Some(placement) => Error::new(
             WRONG_STATE,
@@ -46,50 +56,19 @@ pub fn create_one(shard: Shard) {
     }
 }
 
-/// Fixes the shard count and creates one batch of the missing shards. Says whether more remain.
-pub fn create_batch(count: i64) -> bool {
-    rights::require_administrator("create shards");
-    lock_map();
-    let existing: HashSet<Shard> = Placement::all().iter().map(|row| row.shard).collect();
-    fix_count(count, existing.iter().max().copied());
-
-    let missing: Vec<Shard> =
-        Shard::first(count).filter(|shard| !existing.contains(shard)).collect();
-    let (batch, rest) = missing.split_at(missing.len().min(BATCH));
-    batch.iter().copied().for_each(create);
-    pgrx::notice!("{} of {count} shards are ready", count - rest.len() as i64);
-    !rest.is_empty()
-}
-
-fn fix_count(count: i64, highest: Option<Shard>) {
-    let refuse = |reason: String| {
-        Error::new(WRONG_STATE, format!("cannot set the shard count to {count}: {reason}"))
-    };
-    match (Config::read().shard_count, highest) {
-        (Some(fixed), _) if fixed == count => {}
-        (Some(fixed), _) => refuse(format!("it is fixed at {fixed}"))
-            .detail("Another count would place existing keys on other shards.")
-            .hint(format!("To resume, run: CALL shardid.create_shards({fixed});"))
-            .raise(),
-        (None, Some(highest)) if i64::from(highest.number()) >= count => {
-            refuse(format!("shard {highest} exists"))
-                .hint(format!("Choose a count above {highest}."))
-                .raise()
-        }
-        (None, _) => spi::run(
-            "INSERT INTO shardid.config (shard_count) VALUES ($1) ON CONFLICT (singleton) DO UPDATE SET shard_count = $1",
-            &[count.into()],
-        ),
-    }
-}
-
-fn create(shard: Shard) {
-    let inherited_tick = (shard == Shard::ZERO).then(stop_built_in_generator).flatten();
+/// Makes this database the owner of a new shard, which mints above `tick`, and runs the scripts in it.
+pub fn create(shard: Shard, tick: Option<i64>, history: &[Migration]) {
+    let built_in_tick = (shard == Shard::ZERO).then(stop_built_in_generator).flatten();
     create_missing_objects(shard);
-    spi::run("INSERT INTO shardid.shard_map (shard) VALUES ($1)", &[shard.number().into()]);
-    if let Some(tick) = inherited_tick {
+    place(shard, LOCAL, ACTIVE);
+    if let Some(tick) = tick.max(built_in_tick) {
         shards::raise(shard, tick);
     }
+    migrations::shard::replay(shard, history);
+}
+
+pub fn has_schema(shard: Shard) -> bool {
+    spi::holds("SELECT to_regnamespace($1) IS NOT NULL", &[shard.schema_name().into()])
 }
 
 /// Waits for all who mint from the built-in generator, holds back others until the
@@ -101,12 +80,16 @@ pub fn stop_built_in_generator() -> Option<i64> {
 
 fn mend(shard: Shard) {
     let lost_its_sequence = shards::own_sequence(shard).is_none();
+    let lost_its_schema = !has_schema(shard);
     create_missing_objects(shard);
     if lost_its_sequence {
         // Its last tick went with it, so start above any that a sound clock allows.
         let scale = shards::prepare(shard);
         let beyond = generator::read_clock(scale) + settings::explainable_lead_ms();
         shards::raise(shard, scale.reservation(beyond << scale.counter_bits));
+    }
+    if lost_its_schema {
+        migrations::shard::replay(shard, &Migration::finished());
     }
 }
 
@@ -117,7 +100,8 @@ fn create_missing_objects(shard: Shard) {
         &[schema.as_str().into()],
     ) {
         None => spi::run(&format!("CREATE SCHEMA {schema}"), &[]),
-        Some(owner) if Placement::of(shard).is_some() || rights::is_administrator(owner) => {}
+        Some(_) if Placement::of(shard).is_some_and(|row| row.is_served_here()) => {}
+        Some(owner) if rights::is_administrator(owner) => {}
         Some(_) => Error::new(
             NOT_PERMITTED,
             format!("schema {schema} belongs to a role that does not administer shardid"),

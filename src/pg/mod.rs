@@ -5,9 +5,12 @@
 //! PostgreSQL error into an unwind.
 
 pub mod clock;
+pub mod context;
+pub mod failure;
 pub mod guc;
 pub mod invalidation;
 mod page;
+pub mod parser;
 pub mod privilege;
 pub mod record;
 pub mod relation;

@@ -3,11 +3,13 @@
 //! `scripts/test` builds the extension and sets `SHARDID_BINDIR` to a PostgreSQL that has it.
 //! Everything here panics on failure, with the server's own words.
 
+mod cluster;
 mod connection;
 pub mod manual;
 mod process;
 mod server;
 
+pub use cluster::Cluster;
 pub use connection::{Connection, Failure};
 pub use process::{free_port, output_of, server_user_command, wait_until};
 pub use server::{Builder, Server};

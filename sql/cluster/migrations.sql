@@ -1,0 +1,82 @@
+CREATE TABLE shardid.migrations (
+    version   integer PRIMARY KEY,
+    name      text NOT NULL UNIQUE,
+    script    text NOT NULL,
+    finished  boolean NOT NULL DEFAULT false,
+    stored_at timestamptz NOT NULL DEFAULT now()
+);
+COMMENT ON TABLE shardid.migrations IS 'The scripts that make up every shard, in order';
+
+CREATE TABLE shardid.shard_versions (
+    shard    integer PRIMARY KEY,
+    version  integer NOT NULL,
+    parts    integer NOT NULL DEFAULT 0,
+    in_doubt boolean NOT NULL DEFAULT false
+);
+COMMENT ON TABLE shardid.shard_versions IS 'The last migration of each shard of this database';
+COMMENT ON COLUMN shardid.shard_versions.parts IS 'How much is done of a next script that needs several transactions';
+COMMENT ON COLUMN shardid.shard_versions.in_doubt IS 'The part after those was started, and its outcome is not recorded';
+
+GRANT SELECT ON shardid.migrations, shardid.shard_versions TO PUBLIC;
+SELECT pg_catalog.pg_extension_config_dump('shardid.migrations', '');
+SELECT pg_catalog.pg_extension_config_dump('shardid.shard_versions', '');
+
+CREATE VIEW shardid.local_versions AS
+    SELECT shard, coalesce(version, 0) AS version, parts, in_doubt
+    FROM shardid.shard_map LEFT JOIN shardid.shard_versions USING (shard)
+    WHERE server = 'local' AND state <> 'creating';
+COMMENT ON VIEW shardid.local_versions IS 'Internal: the version of each shard that this database owns';
+
+CREATE FUNCTION shardid.ask_versions() RETURNS TABLE (shard integer, server text, version integer)
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'ask_versions_wrapper';
+COMMENT ON FUNCTION shardid.ask_versions()
+    IS 'Internal: the rows of shardid.versions';
+
+CREATE VIEW shardid.versions AS
+    SELECT shard, server, version, name AS migration
+    FROM shardid.ask_versions() LEFT JOIN shardid.migrations USING (version);
+COMMENT ON VIEW shardid.versions IS 'The last migration of every shard, as its server tells it';
+
+CREATE FUNCTION shardid.migrate_begin(name text, script text) RETURNS boolean
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'migrate_begin_wrapper';
+COMMENT ON FUNCTION shardid.migrate_begin(text, text)
+    IS 'Internal: stores a script; true if there is work to do';
+
+CREATE FUNCTION shardid.migrate_step(name text) RETURNS boolean
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'migrate_step_wrapper';
+COMMENT ON FUNCTION shardid.migrate_step(text)
+    IS 'Internal: one batch of migrate; true while more remain';
+
+CREATE PROCEDURE shardid.migrate(name text, script text DEFAULT NULL) LANGUAGE plpgsql AS $$
+BEGIN
+    IF shardid.migrate_begin(name, script) THEN
+        LOOP
+            CALL shardid.commit_step();
+            EXIT WHEN NOT shardid.migrate_step(name);
+        END LOOP;
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE shardid.migrate(text, text)
+    IS 'Runs a script once in every shard; run it again, or with its name alone, to resume';
+
+CREATE FUNCTION shardid.node_migrate(version integer, name text, script text) RETURNS bigint
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'node_migrate_wrapper';
+COMMENT ON FUNCTION shardid.node_migrate(integer, text, text)
+    IS 'Internal: applies a script to a batch of shards, and says to how many';
+
+CREATE FUNCTION shardid.node_run(shard bigint, name text, script text) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'node_run_wrapper';
+COMMENT ON FUNCTION shardid.node_run(bigint, text, text)
+    IS 'Internal: runs part of a script in one shard';
+
+CREATE FUNCTION shardid.node_settle() RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'node_settle_wrapper';
+COMMENT ON FUNCTION shardid.node_settle()
+    IS 'Internal: waits for any batch that is running';

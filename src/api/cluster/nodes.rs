@@ -1,0 +1,105 @@
+//! What the coordinator asks of a server.
+
+use pgrx::prelude::*;
+use shardid_core::id::{self, Shard};
+
+use super::all_required;
+use crate::api::arguments::{self, required, within};
+use crate::cluster::member::{self, Membership};
+use crate::cluster::migrations::{self, Migration};
+use crate::cluster::{minting, servers, spread};
+use crate::rights;
+
+type Texts = Option<Vec<Option<String>>>;
+
+pub fn require_coordinators_rights() {
+    rights::require_administrator("act for the coordinator");
+}
+
+#[pg_extern(sql = false)]
+fn node_identity() -> String {
+    servers::identity()
+}
+
+#[pg_extern(sql = false)]
+fn node_greet(expected: Option<String>) {
+    member::greet(&required(expected, "expected"));
+}
+
+#[pg_extern(sql = false)]
+fn node_mint(shard: Option<i64>, expected: Option<String>) -> i64 {
+    member::greet(&required(expected, "expected"));
+    minting::for_coordinator(arguments::shard(shard))
+}
+
+#[pg_extern(sql = false)]
+fn node_join(
+    cluster: Option<String>,
+    server: Option<String>,
+    taken: Texts,
+    epoch_ms: Option<i64>,
+    shard_count: Option<i64>,
+) {
+    require_coordinators_rights();
+    let wanted =
+        Membership { cluster: required(cluster, "cluster"), server: required(server, "server") };
+    member::join(&wanted, &all_required(taken, "taken"), required(epoch_ms, "epoch"), shard_count);
+}
+
+#[pg_extern(sql = false)]
+fn node_follow(
+    epoch_ms: Option<i64>,
+    shard_count: Option<i64>,
+    shards: Option<Vec<Option<i32>>>,
+    owners: Texts,
+) {
+    require_coordinators_rights();
+    member::agree(required(epoch_ms, "epoch"), shard_count);
+    member::note_owners(all_required(shards, "shards"), all_required(owners, "owners"));
+}
+
+#[pg_extern(sql = false)]
+fn node_create(
+    shards: Option<Vec<Option<i32>>>,
+    tick_of_zero: Option<i64>,
+    names: Texts,
+    scripts: Texts,
+) -> i64 {
+    require_coordinators_rights();
+    let shards: Vec<Shard> = all_required(shards, "shards")
+        .into_iter()
+        .map(|it| arguments::shard(Some(it.into())))
+        .collect();
+    let tick = tick_of_zero.map(|tick| within(tick, 0..=id::MAX_TICK, "tick"));
+    spread::create_here(&shards, tick, &history(names, scripts)) as i64
+}
+
+#[pg_extern(sql = false)]
+fn node_migrate(version: Option<i32>, name: Option<String>, script: Option<String>) -> i64 {
+    require_coordinators_rights();
+    let (name, script) = (required(name, "name"), required(script, "script"));
+    migrations::shard::apply_batch(required(version, "version"), &name, &script) as i64
+}
+
+#[pg_extern(sql = false)]
+fn node_run(shard: Option<i64>, name: Option<String>, script: Option<String>) {
+    require_coordinators_rights();
+    migrations::shard::run(
+        arguments::shard(shard),
+        &required(name, "name"),
+        &required(script, "script"),
+    );
+}
+
+#[pg_extern(sql = false)]
+fn node_settle() {
+    require_coordinators_rights();
+    migrations::shard::lock_versions();
+}
+
+pub fn history(names: Texts, scripts: Texts) -> Vec<Migration> {
+    (1..)
+        .zip(all_required(names, "names").into_iter().zip(all_required(scripts, "scripts")))
+        .map(|(version, (name, script))| Migration::new(version, name, script, true))
+        .collect()
+}

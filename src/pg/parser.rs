@@ -1,0 +1,53 @@
+//! Splitting a script with PostgreSQL's own grammar.
+
+use pgrx::pg_sys::{self, AsPgCStr, NodeTag};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Ordinary,
+    /// `CREATE INDEX CONCURRENTLY` or `DROP INDEX CONCURRENTLY`.
+    Concurrent,
+    /// `VACUUM` or `REINDEX`, which change no definition.
+    Upkeep,
+    /// `BEGIN`, `COMMIT` and their like.
+    TransactionControl,
+}
+
+/// Each statement's text and kind. A syntax error is raised.
+pub fn statements(script: &str) -> Vec<(&str, Kind)> {
+    // SAFETY: the parser returns null or a list of `RawStmt`, each with a statement.
+    unsafe {
+        let list = pg_sys::pg_parse_query(script.as_pg_cstr());
+        let length = list.as_ref().map_or(0, |list| list.length as usize);
+        (0..length)
+            .map(|index| {
+                let raw = &*(*(*list).elements.add(index)).ptr_value.cast::<pg_sys::RawStmt>();
+                let rest = &script[raw.stmt_location.max(0) as usize..];
+                let text = if raw.stmt_len > 0 { &rest[..raw.stmt_len as usize] } else { rest };
+                (text, kind_of(raw.stmt))
+            })
+            .collect()
+    }
+}
+
+/// # Safety
+/// `node` is a parse node.
+unsafe fn kind_of(node: *mut pg_sys::Node) -> Kind {
+    // SAFETY: the tag says which struct the node is.
+    unsafe {
+        match (*node).type_ {
+            NodeTag::T_IndexStmt if (*node.cast::<pg_sys::IndexStmt>()).concurrent => {
+                Kind::Concurrent
+            }
+            NodeTag::T_DropStmt if (*node.cast::<pg_sys::DropStmt>()).concurrent => {
+                Kind::Concurrent
+            }
+            NodeTag::T_VacuumStmt if (*node.cast::<pg_sys::VacuumStmt>()).is_vacuumcmd => {
+                Kind::Upkeep
+            }
+            NodeTag::T_ReindexStmt => Kind::Upkeep,
+            NodeTag::T_TransactionStmt => Kind::TransactionControl,
+            _ => Kind::Ordinary,
+        }
+    }
+}

@@ -1,0 +1,103 @@
+use shardid_harness::{Cluster, Server};
+
+use crate::{FINDINGS, PHOTOS, migrate};
+
+const VERSIONS: &str = "SELECT string_agg(version::text, '' ORDER BY shard) FROM shardid.versions";
+
+#[test]
+fn a_lone_database_migrates_with_no_other_extension() {
+    let server = Server::start();
+    let mut db = server.connect();
+    db.run("SELECT shardid.create_shard(2)");
+    db.run(&migrate(
+        "photos",
+        &format!("{PHOTOS}; INSERT INTO photos (user_id) VALUES (1) -- a seed"),
+    ));
+    db.run(&migrate("leak", "SET timezone = 'Asia/Tokyo'"));
+    assert_eq!(
+        db.text("SELECT current_setting('timezone'), current_setting('search_path')"),
+        "UTC|\"$user\", public"
+    );
+
+    db.run("BEGIN; CALL shardid.create_shards(300); ROLLBACK");
+    db.run("CALL shardid.create_shards(4)");
+    assert_eq!(db.text("SELECT id_shard(id) FROM shard_0003.photos"), "3");
+    assert_eq!(db.text(VERSIONS), "2222");
+
+    db.run(&format!("BEGIN; {}; ROLLBACK", migrate("undone", "CREATE TABLE t ()")));
+    db.run("CREATE FUNCTION f() RETURNS void LANGUAGE plpgsql AS $$ BEGIN CALL shardid.migrate('inner', 'CREATE TABLE t ()'); END $$; SELECT f()");
+    db.run(&migrate("inner", "CREATE TABLE t ()"));
+    assert_eq!(db.text(VERSIONS), "3333");
+
+    db.run("DROP SCHEMA shard_0001 CASCADE; SELECT shardid.create_shard(1); TABLE shard_0001.t");
+    assert_eq!(
+        db.text("SELECT count(*) FROM pg_extension WHERE extname IN ('dblink', 'postgres_fdw')"),
+        "0"
+    );
+
+    db.fails(&migrate("bad", "CREATE TABEL t ()"), "42601").mentions("\"bad\"");
+    db.fails(&migrate("bad", "BEGIN; SELECT 1; COMMIT"), "22023").mentions("BEGIN");
+    db.fails(&migrate("bad", " -- nothing"), "22023");
+    db.fails("CALL shardid.migrate('bad')", "42704");
+    db.fails("CALL shardid.migrate(NULL, 'SELECT 1')", "22004");
+    db.fails(&migrate("inner", "CREATE TABLE u ()"), "55000").mentions("another script");
+    assert_eq!(db.text(FINDINGS), "");
+}
+
+#[test]
+fn more_shards_than_one_transaction_can_lock_are_done_in_batches() {
+    let server =
+        Server::builder().set("max_connections = 10").set("max_locks_per_transaction = 20").start();
+    let mut db = server.connect();
+    db.run("CALL shardid.create_shards(400)");
+    db.run(&migrate("photos", PHOTOS));
+    assert_eq!(db.text("SELECT count(*) FROM pg_tables WHERE tablename = 'photos'"), "400");
+}
+
+#[test]
+fn a_failed_migration_is_corrected_or_resumed() {
+    let mut cluster = Cluster::start(1);
+    let mut db = cluster.connect();
+    db.run("CALL shardid.create_shards(4, '{local,a}')");
+    db.fails(&migrate("It's \"1\"", "CREATE TABLE photos (id bigit)"), "42704")
+        .mentions("failed on shard 0")
+        .mentions("bigit");
+    db.run(&migrate("It's \"1\"", PHOTOS));
+    db.fails(&migrate("typo", "ALTER TABLE fotos ADD x int"), "42P01");
+
+    let mut a = cluster.server("a").connect();
+    a.run("INSERT INTO shard_0003.photos (user_id) VALUES (3), (3)");
+    let unique = migrate(
+        "unique",
+        "ALTER TABLE photos ADD width int;
+         /* concurrently */ CREATE UNIQUE INDEX CONCURRENTLY one_each ON photos (user_id);
+         ALTER TABLE photos ADD height int",
+    );
+    db.fails(&format!("SELECT; {unique}"), "25001");
+    db.fails(&unique, "23505").mentions("shard 3").mentions("server \"a\"");
+    assert_eq!(db.text(VERSIONS), "2221");
+    assert_eq!(a.text("SELECT count(*) FROM pg_index WHERE NOT indisvalid"), "0");
+    db.fails(&migrate("unique", "SELECT 1"), "55000").mentions("another script");
+    db.fails(&migrate("next", "SELECT 1"), "55000").mentions("\"unique\" is unfinished");
+
+    // The build waits for this writer without holding up another, and the coordinator dies meanwhile.
+    a.run("DELETE FROM shard_0003.photos");
+    a.run("BEGIN; INSERT INTO shard_0003.photos (user_id) VALUES (3)");
+    let driver =
+        std::thread::spawn(move || db.client.batch_execute("CALL shardid.migrate('unique')"));
+    let mut other = cluster.server("a").connect();
+    other.wait_until("SELECT count(*) = 1 FROM pg_stat_progress_create_index");
+    other.run("INSERT INTO shard_0003.photos (user_id) VALUES (7)");
+    cluster.coordinator.crash_and_recover();
+    assert!(driver.join().unwrap().is_err());
+    a.run("COMMIT");
+    other.wait_until("SELECT count(*) = 0 FROM pg_stat_progress_create_index");
+
+    let mut db = cluster.connect();
+    db.run(&unique);
+    assert_eq!(db.text(VERSIONS), "2222");
+    a.fails("INSERT INTO shard_0003.photos (user_id, height) VALUES (7, 1)", "23505");
+    db.run("DROP SCHEMA shard_0002 CASCADE; SELECT shardid.create_shard(2)");
+    assert!(db.value::<bool>("SELECT to_regclass('shard_0002.one_each') IS NOT NULL"));
+    assert_eq!(db.text(FINDINGS), "");
+}
