@@ -11,17 +11,18 @@ CREATE TABLE shardid.pool_nodes (
     node        integer,
     holder      text,
     token_hash  bytea UNIQUE,
+    renewed_at  timestamptz,
     ends_at     timestamptz,
     rests_until timestamptz,
     PRIMARY KEY (pool, node),
-    CHECK ((ends_at IS NULL) = (rests_until IS NULL))
+    CHECK (num_nulls(renewed_at, ends_at, rests_until) IN (0, 3))
 );
 CREATE INDEX pool_nodes_by_rest ON shardid.pool_nodes (pool, rests_until NULLS FIRST, node);
 COMMENT ON TABLE shardid.pool_nodes IS 'Each number of each pool, with its latest lease. A role with UPDATE on it may take leases';
 
 CREATE VIEW shardid.node_leases AS
     SELECT pool, node, CASE WHEN token_hash IS NOT NULL AND ends_at > now THEN 'held' ELSE 'resting' END AS state,
-           holder, ends_at AS expires_at, rests_until
+           holder, renewed_at, ends_at AS expires_at, rests_until
     FROM shardid.pool_nodes, pg_catalog.clock_timestamp() AS now
     WHERE rests_until > now;
 COMMENT ON VIEW shardid.node_leases IS 'The node numbers that are held or resting; all others are free';

@@ -60,18 +60,7 @@ pub fn lease(pool_name: &str, holder: &str, ttl_ms: i64) -> Lease {
     clock::sleep((not_before_ms * 1000 - clock::unix_micros()).min(1000));
     let term = Term::begin(now_ms.max(not_before_ms), ttl_ms, pool.quarantine_ms);
     let token = spi::value("SELECT gen_random_uuid()", &[]).expect("a UUID");
-    spi::run(
-        "UPDATE shardid.pool_nodes SET holder = $3, token_hash = sha256(uuid_send($4)), ends_at = $5, rests_until = $6
-         WHERE pool = $1 AND node = $2",
-        &[
-            pool_name.into(),
-            number.node.into(),
-            holder.into(),
-            DatumWithOid::from(token),
-            time::timestamp(term.ends_ms).into(),
-            time::timestamp(term.rests_until_ms).into(),
-        ],
-    );
+    number.store(term, Some(token), Some(holder));
     Lease { node: number.node, token, expires_ms: term.ends_ms, not_before_ms }
 }
 
@@ -83,7 +72,7 @@ pub fn renew(token: Uuid, ttl_ms: i64) -> i64 {
         let (node, end) = (number.node, time::describe(term.ends_ms));
         stale(format!("the lease of node {node} expired at {end}"))
     });
-    store(token, renewed, true);
+    number.store(renewed, Some(token), None);
     renewed.ends_ms
 }
 
@@ -91,7 +80,7 @@ pub fn renew(token: Uuid, ttl_ms: i64) -> i64 {
 pub fn release(token: Uuid, last_used_ms: Option<i64>) {
     begin(c"release_lease()");
     let (number, term) = Number::held_with(token);
-    store(token, term.release(clock::unix_ms(), last_used_ms, number.quarantine_ms), false);
+    number.store(term.release(clock::unix_ms(), last_used_ms, number.quarantine_ms), None, None);
 }
 
 fn begin(function: &CStr) {
@@ -112,19 +101,6 @@ fn begin(function: &CStr) {
     spi::run(
         "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
         &[],
-    );
-}
-
-fn store(token: Uuid, term: Term, keeps_token: bool) {
-    spi::run(
-        "UPDATE shardid.pool_nodes SET ends_at = $2, rests_until = $3, token_hash = CASE WHEN $4 THEN token_hash END
-         WHERE token_hash = sha256(uuid_send($1))",
-        &[
-            token.into(),
-            time::timestamp(term.ends_ms).into(),
-            time::timestamp(term.rests_until_ms).into(),
-            keeps_token.into(),
-        ],
     );
 }
 
@@ -150,6 +126,7 @@ impl Pool {
 }
 
 struct Number {
+    pool: String,
     node: i32,
     /// `None` if it has never been leased.
     term: Option<Term>,
@@ -160,18 +137,38 @@ impl Number {
     /// `selection` follows `WHERE`, and locks one row at most.
     fn lock(selection: &str, parameters: &[DatumWithOid]) -> Option<Self> {
         let query = format!(
-            "SELECT node, ends_at, rests_until, quarantine
+            "SELECT pool, node, renewed_at, ends_at, rests_until, quarantine
              FROM shardid.pool_nodes JOIN shardid.node_pools ON name = pool WHERE {selection}"
         );
         let read = |row: &spi::Row| Self {
+            pool: row.get("pool"),
             node: row.get("node"),
             term: row.nullable("ends_at").map(|ends_at| Term {
+                renewed_ms: time::unix_ms(row.get("renewed_at")),
                 ends_ms: time::unix_ms(ends_at),
                 rests_until_ms: time::unix_ms(row.get("rests_until")),
             }),
             quarantine_ms: quarantine_ms(row),
         };
         spi::select(&query, parameters, read).pop()
+    }
+
+    fn store(&self, term: Term, token: Option<Uuid>, new_holder: Option<&str>) {
+        spi::run(
+            "UPDATE shardid.pool_nodes
+             SET token_hash = sha256(uuid_send($3)), holder = coalesce($4, holder),
+                 renewed_at = $5, ends_at = $6, rests_until = $7
+             WHERE pool = $1 AND node = $2",
+            &[
+                self.pool.as_str().into(),
+                self.node.into(),
+                token.into(),
+                new_holder.into(),
+                time::timestamp(term.renewed_ms).into(),
+                time::timestamp(term.ends_ms).into(),
+                time::timestamp(term.rests_until_ms).into(),
+            ],
+        );
     }
 
     fn held_with(token: Uuid) -> (Self, Term) {

@@ -83,7 +83,13 @@ fn a_released_number_rests_from_its_last_use() {
     set_time(&server, "02:09:59");
     db.fails(LEASE, "55000");
     set_time(&server, "03:00:00");
-    assert_eq!(lease(&mut db).1, "02:10:00.001");
+    let (token, not_before) = lease(&mut db);
+    assert_eq!(not_before, "02:10:00.001");
+
+    // A clock that steps back must not hand out earlier holders' times again.
+    set_time(&server, "00:00:00");
+    db.run(&format!("SELECT shardid.release_lease('{token}')"));
+    assert_eq!(view(&mut db), "0|resting|host|03:00:00|03:10:00");
 }
 
 #[test]

@@ -34,7 +34,7 @@ proptest! {
 
     #[test]
     fn order_holds_within_a_range(first in 0..1_i64 << 62, shift in 0..50) {
-        let mut keys: Vec<i64> = (0..64).map(|step| scatter(first + (step << shift))).collect();
+        let mut keys: Vec<i64> = (0..64_i64).map(|step| scatter(first + (step << shift))).collect();
         keys.sort_by_key(|key| key >> 59);
         prop_assert!(keys.is_sorted());
     }
