@@ -1,0 +1,6 @@
+//! The exported functions. They check their arguments and leave the rest to the modules.
+
+mod administration;
+mod arguments;
+mod reading;
+mod writing;

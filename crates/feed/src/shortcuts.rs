@@ -1,0 +1,61 @@
+//! The three lookups of a page, made on a local shard's indexes directly.
+//!
+//! A page reads a row or two from each of many shards, so starting the executor costs more than
+//! the reading. Each function returns the rows of the statement that names it, or `None` to
+//! leave it to that statement.
+
+use crate::pg::index::{Key, Reader};
+use crate::value::{Row, Value};
+
+pub fn whole_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
+    posts(schema, parameters, &["id", "author_id", "body", "media"])
+}
+
+pub fn counted_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
+    posts(schema, parameters, &["id", "author_id"])
+}
+
+/// Each post's stripes, or nulls if it has none, followed by its `columns`.
+fn posts(schema: &str, parameters: &[Value], columns: &[&str]) -> Option<Vec<Row>> {
+    let [Value::Ints(ids)] = parameters else { return None };
+    let posts = Reader::open(schema, c"feed_posts", c"feed_posts_pkey", columns)?;
+    let counts = Reader::open(
+        schema,
+        c"feed_counts",
+        c"feed_counts_pkey",
+        &["likes", "comments", "shares"],
+    )?;
+    let mut rows = Vec::new();
+    for key in ids.iter().map(|id| [Key::Equal(0, *id)]) {
+        let Some(post) = posts.last(&key, 1).pop() else { continue };
+        let mut stripes = counts.last(&key, usize::MAX);
+        if stripes.is_empty() {
+            stripes.push(vec![Value::Null; 3]);
+        }
+        rows.extend(stripes.iter().map(|stripe| Row::new([&stripe[..], &post].concat())));
+    }
+    Some(rows)
+}
+
+pub fn newest_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
+    let [Value::Ints(authors), Value::Int(from), Value::Int(before), Value::Int(count)] =
+        parameters
+    else {
+        return None;
+    };
+    let posts = Reader::open(schema, c"feed_posts", c"feed_posts_by_author", &["id"])?;
+    let newest = |author: &i64| {
+        posts.last(
+            &[Key::Equal(0, *author), Key::AtLeast(1, *from), Key::Below(1, *before)],
+            *count as usize,
+        )
+    };
+    Some(authors.iter().flat_map(newest).map(Row::new).collect())
+}
+
+pub fn followed(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
+    let [Value::Int(follower), Value::Ints(authors)] = parameters else { return None };
+    let follows = Reader::open(schema, c"feed_follows", c"feed_follows_pkey", &["followee_id"])?;
+    let find = |author: &i64| follows.last(&[Key::Equal(0, *follower), Key::Equal(1, *author)], 1);
+    Some(authors.iter().flat_map(find).map(Row::new).collect())
+}

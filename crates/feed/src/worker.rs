@@ -1,0 +1,169 @@
+//! Background workers.
+//!
+//! When the library is preloaded, a launcher sends a scout into each database, and a scout that
+//! finds a feed starts a worker as the role that set it up.
+
+use std::time::{Duration, Instant};
+
+use pgrx::bgworkers::{BackgroundWorker, BackgroundWorkerBuilder, DynamicBackgroundWorker};
+use pgrx::pg_sys::Oid;
+
+use crate::error::*;
+use crate::pg::transaction::Transactions;
+use crate::pg::{process, spi};
+use crate::queue::Sweep;
+use crate::shards::Shards;
+
+/// Its `backend_type` in `pg_stat_activity`.
+const WORKER: &str = "shardid_feed worker";
+
+const NAP: Duration = Duration::from_millis(100);
+const NAP_AFTER_FAILURE: Duration = Duration::from_secs(2);
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
+
+fn builder(name: &str, function: &str) -> BackgroundWorkerBuilder {
+    BackgroundWorkerBuilder::new(name)
+        .set_library("shardid_feed")
+        .set_function(function)
+        .enable_spi_access()
+}
+
+fn spawn(name: &str, function: &str, database: Oid, role: Oid) -> DynamicBackgroundWorker {
+    let spawned = builder(name, function)
+        .set_extra(&format!("{} {}", database.to_u32(), role.to_u32()))
+        .set_notify_pid(std::process::id().cast_signed())
+        .load_dynamic();
+    spawned.unwrap_or_else(|_| {
+        Error::new(
+            ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
+            format!("cannot start a {name}: no slot is free"),
+        )
+        .hint("Raise max_worker_processes.")
+        .raise()
+    })
+}
+
+/// Connects to the database and as the role that `spawn` was given, if any.
+fn connect() -> Transactions {
+    process::handle_signals();
+    let mut oids =
+        BackgroundWorker::get_extra().split(' ').map(|oid| oid.parse().ok().map(Oid::from_u32));
+    BackgroundWorker::connect_worker_to_spi_by_oid(oids.next().flatten(), oids.next().flatten());
+    Transactions::in_worker()
+}
+
+/// The process IDs of this database's workers, as far as the current role may see them.
+fn running() -> Vec<i64> {
+    const RUNNING: &str = "
+        SELECT ARRAY(SELECT pid::bigint FROM pg_stat_activity WHERE datname = current_database() AND backend_type = $1)";
+    spi::query("SELECT pg_stat_clear_snapshot()", &[]);
+    spi::query(RUNNING, &[WORKER.into()]).remove(0).ints()
+}
+
+/// Starts a worker as the current role, and waits until it has connected.
+pub fn start() -> i32 {
+    Shards::with(|_| ());
+    let worker = spawn(WORKER, "shardid_feed_worker", process::database(), process::user());
+    while let Ok(pid) = worker.wait_for_startup() {
+        if running().contains(&pid.into()) {
+            return pid;
+        }
+        process::sleep(Duration::from_millis(5));
+    }
+    Error::new(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "the worker stopped as it started")
+        .hint("The server's log says why. The current role must be able to log in.")
+        .raise()
+}
+
+/// Stops this database's workers, waits until they have gone, and says how many there were.
+pub fn stop() -> usize {
+    let workers = running();
+    spi::query(
+        "SELECT pg_terminate_backend(pid::integer) FROM unnest($1) AS pid",
+        &[workers[..].into()],
+    );
+    while running().iter().any(|pid| workers.contains(pid)) {
+        process::sleep(Duration::from_millis(5));
+    }
+    workers.len()
+}
+
+pub fn worker_main() {
+    let mut transactions = connect();
+    let mut next_expiry = Instant::now();
+    loop {
+        process::reload_settings_if_asked();
+        match work_once(&mut transactions, &mut next_expiry) {
+            Ok(nap) => process::sleep(nap),
+            Err(error)
+                if error.code == ERRCODE_UNDEFINED_TABLE && !has_extension(&mut transactions) =>
+            {
+                return;
+            }
+            Err(error) => {
+                error.during("feed delivery is held up").warn();
+                process::sleep(NAP_AFTER_FAILURE);
+            }
+        }
+    }
+}
+
+/// Returns how long to rest.
+fn work_once(
+    transactions: &mut Transactions,
+    next_expiry: &mut Instant,
+) -> Result<Duration, Error> {
+    let started = Instant::now();
+    let mut sweep = Sweep::begin(transactions)?;
+    let events = sweep.queued_events();
+    let found = events.len();
+    // With many shards looking is itself work: spend at most a tenth of the time on it.
+    let nap = NAP.max(started.elapsed() * 9).min(NAP_AFTER_FAILURE);
+    let left = sweep.work_through(events).len();
+    if started >= *next_expiry {
+        sweep.expire_inboxes();
+        *next_expiry = started + EXPIRY_INTERVAL;
+    }
+    sweep.failure.map_or(Ok(if left < found { Duration::ZERO } else { nap }), Err)
+}
+
+fn has_extension(transactions: &mut Transactions) -> bool {
+    let find = || spi::query("SELECT FROM pg_extension WHERE extname = 'shardid_feed'", &[]);
+    transactions.run(find).is_ok_and(|rows| !rows.is_empty())
+}
+
+pub fn register_launcher() {
+    builder("shardid_feed launcher", "shardid_feed_launcher")
+        .set_restart_time(Some(Duration::from_secs(10)))
+        .load();
+}
+
+pub fn launcher_main() {
+    for database in connect().run(process::databases).unwrap_or_else(|error| error.raise()) {
+        // Whatever becomes of one scout, the next database gets its own.
+        _ = spawn("shardid_feed scout", "shardid_feed_scout", database, Oid::INVALID)
+            .wait_for_shutdown();
+    }
+    // Only a process that is still registered is started again after a crash.
+    loop {
+        process::sleep(Duration::from_secs(3600));
+    }
+}
+
+pub fn scout_main() {
+    const ROLE: &str = "SELECT quote_ident(set_up_by)::regrole::oid::bigint FROM feed.config";
+    let mut transactions = connect();
+    if has_extension(&mut transactions) {
+        for mut row in
+            transactions.run(|| spi::query(ROLE, &[])).unwrap_or_else(|error| error.raise())
+        {
+            _ = spawn(
+                WORKER,
+                "shardid_feed_worker",
+                process::database(),
+                Oid::from_u32(row.int() as u32),
+            )
+            .wait_for_startup();
+        }
+    }
+}
