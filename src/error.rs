@@ -3,6 +3,8 @@
 use pgrx::pg_sys::panic::ErrorReport;
 use pgrx::{PgLogLevel, PgSqlErrorCode};
 
+use crate::pg::text::for_message;
+
 pub use PgSqlErrorCode::{
     ERRCODE_DATETIME_FIELD_OVERFLOW as TIME_OUT_OF_RANGE,
     ERRCODE_INSUFFICIENT_PRIVILEGE as NOT_PERMITTED,
@@ -19,15 +21,15 @@ impl Error {
     #[cold]
     #[track_caller]
     pub fn new(code: PgSqlErrorCode, message: impl Into<String>) -> Self {
-        Self(ErrorReport::new(code, message.into(), "shardid"))
+        Self(ErrorReport::new(code, for_message(message.into()), "shardid"))
     }
 
     pub fn detail(self, detail: impl Into<String>) -> Self {
-        Self(self.0.set_detail(detail))
+        Self(self.0.set_detail(for_message(detail.into())))
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self(self.0.set_hint(hint))
+        Self(self.0.set_hint(for_message(hint.into())))
     }
 
     #[cold]

@@ -26,6 +26,7 @@ pub fn require_administrator(action: &str) {
 
 /// Gives `role` what administration needs, or takes it away.
 pub fn set_administrator(role: Oid, administers: bool) {
+    pg::context::require_writable(if administers { c"grant_admin()" } else { c"revoke_admin()" });
     let role = spi::quote_identifier(pg::session::role_name(role));
     let owner = spi::value(
         "SELECT pg_has_role(extowner, 'USAGE') FROM pg_extension WHERE extname = 'shardid'",

@@ -8,3 +8,4 @@ extension_sql_file!("../sql/minting.sql", name = "minting", requires = ["catalog
 extension_sql_file!("../sql/decoding.sql", name = "decoding", requires = ["minting"]);
 extension_sql_file!("../sql/shards.sql", name = "shards", requires = ["decoding"]);
 extension_sql_file!("../sql/administration.sql", name = "administration", requires = ["shards"]);
+extension_sql_file!("../sql/privileges.sql", name = "privileges", finalize);

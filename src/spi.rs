@@ -1,11 +1,14 @@
 //! Running SQL. Values go in as parameters; a name must pass through `quote_identifier`.
 //! Every function that gets here pins its `search_path` in its SQL declaration.
 
+use std::ffi::CString;
+
 use pgrx::datum::DatumWithOid;
 use pgrx::spi::{Spi, SpiHeapTupleData, SpiResult};
 use pgrx::{FromDatum, IntoDatum};
 
 use crate::pg::context;
+use crate::pg::text::{self, Text};
 
 pub use pgrx::spi::{quote_identifier, quote_literal};
 
@@ -20,11 +23,21 @@ impl Row<'_> {
     pub fn get<T: FromDatum + IntoDatum>(&self, column: &str) -> T {
         self.nullable(column).unwrap_or_else(|| panic!("column {column} is null"))
     }
+
+    /// For a user's names and other text that need not be ASCII: `get` would panic unless the database is UTF-8.
+    pub fn text(&self, column: &str) -> String {
+        self.get::<Text>(column).0
+    }
+
+    pub fn nullable_text(&self, column: &str) -> Option<String> {
+        self.nullable(column).map(|Text(text)| text)
+    }
 }
 
 /// Runs statements that write. From then on, each query of the transaction takes a snapshot of its own.
 pub fn run(sql: &str, parameters: &[DatumWithOid]) {
-    checked(Spi::run_with_args(sql, parameters));
+    let (sql, parameters) = encoded(sql, parameters);
+    Spi::connect_mut(|client| drop(checked(client.update(&sql, None, &parameters))));
 }
 
 /// Runs a query that only reads, so works on a standby.
@@ -33,9 +46,10 @@ pub fn select<T>(
     parameters: &[DatumWithOid],
     mut read: impl FnMut(&Row) -> T,
 ) -> Vec<T> {
+    let (sql, parameters) = encoded(sql, parameters);
     context::seeing_own_writes(|| {
         Spi::connect(|client| {
-            checked(client.select(sql, None, parameters)).map(|row| read(&Row(row))).collect()
+            checked(client.select(&sql, None, &parameters)).map(|row| read(&Row(row))).collect()
         })
     })
 }
@@ -63,6 +77,10 @@ pub fn array_literal<T: ToString>(values: impl IntoIterator<Item = T>, of_type: 
     let literals: Vec<String> =
         values.into_iter().map(|value| quote_literal(value.to_string())).collect();
     format!("ARRAY[{}]::{of_type}[]", literals.join(", "))
+}
+
+fn encoded<'a>(sql: &str, parameters: &[DatumWithOid<'a>]) -> (CString, Vec<DatumWithOid<'a>>) {
+    (text::encode_c(sql), parameters.iter().map(text::encode_parameter).collect())
 }
 
 /// SQL errors do not come this way: they unwind with their own SQLSTATE.

@@ -5,20 +5,6 @@ CREATE TABLE shardid.public_id_key (
 COMMENT ON TABLE shardid.public_id_key IS 'The secret behind public_id. At most one row, which never changes';
 SELECT pg_catalog.pg_extension_config_dump('shardid.public_id_key', '');
 
--- Undo whatever ALTER DEFAULT PRIVILEGES has given away.
-DO $$
-DECLARE
-    reader text;
-BEGIN
-    FOR reader IN
-        SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-        FROM pg_catalog.pg_class, pg_catalog.aclexplode(relacl)
-        WHERE oid = 'shardid.public_id_key'::regclass::oid AND grantee <> relowner
-    LOOP
-        EXECUTE 'REVOKE ALL ON shardid.public_id_key FROM ' || reader;
-    END LOOP;
-END
-$$;
 -- So that a role that is no superuser can dump its own database.
 GRANT SELECT ON shardid.public_id_key TO pg_database_owner;
 

@@ -59,10 +59,26 @@ CREATE FUNCTION shardid.next_id_in(sequence regclass, layout text, node bigint) 
     VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'next_id_in_wrapper';
 COMMENT ON FUNCTION shardid.next_id_in(regclass, text, bigint) IS 'A new ID in a layout, from a sequence of your own';
 
--- next_id_in writes straight to this table's heap, so it must have no index. As a regclass,
--- a sequence keeps its row when it is renamed, and is dumped by name.
+-- Like a regclass, it follows a rename and is dumped by name. But the name of a sequence that
+-- the dump left out is read as zero, printed "-", where a regclass would fail the restore.
+CREATE TYPE shardid.sequence_ref;
+CREATE FUNCTION shardid.sequence_ref_in(cstring) RETURNS shardid.sequence_ref
+    STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'sequence_ref_in_wrapper';
+CREATE FUNCTION shardid.sequence_ref_out(shardid.sequence_ref) RETURNS cstring
+    STABLE STRICT PARALLEL SAFE LANGUAGE internal AS 'regclassout';
+CREATE FUNCTION shardid.sequence_ref_send(shardid.sequence_ref) RETURNS bytea
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE internal AS 'regclasssend';
+CREATE TYPE shardid.sequence_ref (
+    LIKE = oid, INPUT = shardid.sequence_ref_in, OUTPUT = shardid.sequence_ref_out, SEND = shardid.sequence_ref_send);
+CREATE CAST (shardid.sequence_ref AS oid) WITHOUT FUNCTION AS IMPLICIT;
+COMMENT ON TYPE shardid.sequence_ref IS 'Internal: a sequence that may be gone';
+COMMENT ON FUNCTION shardid.sequence_ref_in(cstring) IS 'Internal: I/O';
+COMMENT ON FUNCTION shardid.sequence_ref_out(shardid.sequence_ref) IS 'Internal: I/O';
+COMMENT ON FUNCTION shardid.sequence_ref_send(shardid.sequence_ref) IS 'Internal: I/O';
+
+-- next_id_in writes straight to this table's heap, so it must have no index.
 CREATE TABLE shardid.sequence_layouts (
-    sequence   regclass,
+    sequence   shardid.sequence_ref NOT NULL,
     layout     text NOT NULL,
     definition text NOT NULL
 ) USING heap;
@@ -70,7 +86,7 @@ ALTER TABLE shardid.sequence_layouts REPLICA IDENTITY FULL;
 COMMENT ON TABLE shardid.sequence_layouts IS 'The layout in which next_id_in has used each sequence';
 GRANT SELECT ON shardid.sequence_layouts TO PUBLIC;
 SELECT pg_catalog.pg_extension_config_dump('shardid.sequence_layouts',
-    $$WHERE sequence IS NULL OR sequence::oid IN (SELECT oid FROM pg_catalog.pg_class WHERE relkind = 'S')$$);
+    $$WHERE sequence::oid = 0 AND layout = 'default' OR sequence::oid IN (SELECT oid FROM pg_catalog.pg_class WHERE relkind = 'S')$$);
 
 -- A later sequence could be given the same OID. A row of the default layout stays, without
 -- its sequence, because its IDs still fix the epoch.
@@ -80,7 +96,7 @@ DECLARE
     dropped oid[] := ARRAY(SELECT objid FROM pg_event_trigger_dropped_objects() WHERE object_type = 'sequence');
 BEGIN
     IF cardinality(dropped) > 0 AND to_regclass('shardid.sequence_layouts') IS NOT NULL THEN
-        UPDATE shardid.sequence_layouts SET sequence = NULL WHERE sequence::oid = ANY (dropped) AND layout = 'default';
+        UPDATE shardid.sequence_layouts SET sequence = '-' WHERE sequence::oid = ANY (dropped) AND layout = 'default';
         DELETE FROM shardid.sequence_layouts WHERE sequence::oid = ANY (dropped);
     END IF;
 END

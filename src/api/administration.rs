@@ -4,6 +4,7 @@ use pgrx::prelude::*;
 use super::arguments::required;
 use crate::catalog::Config;
 use crate::pg::invalidation;
+use crate::pg::text::encode;
 use crate::{cluster, doctor, rights, time};
 
 #[pg_extern(sql = false)]
@@ -31,15 +32,15 @@ fn doctor() -> TableIterator<
     'static,
     (
         name!(severity, &'static str),
-        name!(subject, String),
-        name!(problem, String),
-        name!(remedy, String),
+        name!(subject, Vec<u8>),
+        name!(problem, Vec<u8>),
+        name!(remedy, Vec<u8>),
     ),
 > {
     TableIterator::new(
-        doctor::examine()
-            .into_iter()
-            .map(|it| (it.severity.name(), it.subject, it.problem, it.remedy)),
+        doctor::examine().into_iter().map(|it| {
+            (it.severity.name(), encode(it.subject), encode(it.problem), encode(it.remedy))
+        }),
     )
 }
 

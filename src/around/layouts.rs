@@ -10,7 +10,7 @@ use crate::catalog::{self, Config};
 use crate::error::{Error, UNKNOWN_OBJECT};
 use crate::pg::invalidation::{self, Generation};
 use crate::pg::relation::{self, Lock};
-use crate::pg::{BackendLocal, privilege, scan};
+use crate::pg::{BackendLocal, context, scan};
 use crate::{rights, spi, time};
 
 /// Our own layout, on the database's epoch.
@@ -77,7 +77,7 @@ fn from_row(row: &scan::Row) -> Option<Named> {
 /// Repeating a definition is harmless.
 pub fn define(name: &str, layout: Layout) {
     rights::require_administrator("define a layout");
-    privilege::require_writable(c"define_layout()");
+    context::require_writable(c"define_layout()");
     relation::lock(catalog::table(DEFINED), Lock::ShareRowExclusive);
     match find(name) {
         Some(existing) if existing == layout => return,

@@ -11,7 +11,7 @@ use pgrx::datum::{DatumWithOid, Interval};
 use shardid_core::lease::Term;
 
 use crate::error::{Error, NOT_PERMITTED, UNKNOWN_OBJECT, WRONG_STATE};
-use crate::pg::{clock, privilege, relation, session};
+use crate::pg::{clock, context, relation, session};
 use crate::{catalog, rights, spi, time};
 
 pub struct Lease {
@@ -24,7 +24,7 @@ pub struct Lease {
 /// Repeating it with the same size and quarantine is harmless.
 pub fn create_pool(name: &str, size: i64, quarantine_ms: i64) {
     rights::require_administrator("create a node pool");
-    privilege::require_writable(c"create_node_pool()");
+    context::require_writable(c"create_node_pool()");
     spi::run(
         "WITH pool AS (INSERT INTO shardid.node_pools VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING *)
          INSERT INTO shardid.pool_nodes (pool, node) SELECT name, generate_series(0, size - 1) FROM pool",
@@ -95,7 +95,7 @@ fn begin(function: &CStr) {
         ))
         .raise();
     }
-    privilege::require_writable(function);
+    context::require_writable(function);
     // A lease that a crash forgot would be given out twice. Being a write, this also lets the
     // queries that follow lock rows.
     spi::run(
@@ -141,7 +141,7 @@ impl Number {
              FROM shardid.pool_nodes JOIN shardid.node_pools ON name = pool WHERE {selection}"
         );
         let read = |row: &spi::Row| Self {
-            pool: row.get("pool"),
+            pool: row.text("pool"),
             node: row.get("node"),
             term: row.nullable("ends_at").map(|ends_at| Term {
                 renewed_ms: time::unix_ms(row.get("renewed_at")),

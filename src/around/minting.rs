@@ -12,7 +12,7 @@ use shardid_core::tick::Timescale;
 use super::bindings::Binding;
 use super::layouts;
 use crate::error::{Error, NOT_PERMITTED, WRONG_STATE};
-use crate::generator::{self, Generator, Source, shards};
+use crate::generator::{self, Generator, Source, new_epoch, shards};
 use crate::pg::invalidation::{self, Generation};
 use crate::pg::{BackendLocal, clock, privilege, sequence, session};
 use crate::{spi, time};
@@ -29,12 +29,6 @@ pub fn next_id(sequence: Oid, name: &str, layout: Layout, node: i64) -> i64 {
         minter.claim();
     }
     shards::remember(layout.from_tick(minter.generator.next_tick(&*minter, 0), node))
-}
-
-/// The shard whose schema has this name.
-pub fn shard_of_schema(schema: &str) -> Option<Shard> {
-    Shard::new(schema.strip_prefix("shard_")?.parse().ok()?)
-        .filter(|shard| shard.schema_name() == schema)
 }
 
 struct Minter {
@@ -82,7 +76,20 @@ impl Minter {
                 ))
                 .raise();
         }
-        self.binding().claim(self.sequence, self.generator.is_provisional());
+        let is_provisional = self.generator.is_provisional();
+        if self.name == layouts::DEFAULT && !is_provisional && new_epoch::is_uncommitted() {
+            Error::new(
+                WRONG_STATE,
+                format!(
+                    "cannot mint for {}: the epoch was set in this transaction",
+                    self.describe()
+                ),
+            )
+            .detail(format!("A rollback would leave {} counting from it.", name_of(self.sequence)))
+            .hint("Commit first, then mint.")
+            .raise();
+        }
+        self.binding().claim(self.sequence, is_provisional);
         self.claimed_in.set(generation);
     }
 
@@ -96,7 +103,7 @@ impl Source for Minter {
     fn find(&self) -> Oid {
         let name = name_of(self.sequence);
         let schema = name.strip_suffix(".id_seq");
-        if schema.is_some_and(|it| it == "shardid" || shard_of_schema(it).is_some()) {
+        if schema.is_some_and(|it| it == "shardid" || Shard::from_schema_name(it).is_some()) {
             Error::new(
                 WRONG_STATE,
                 format!("cannot mint for {}: sequence {name} belongs to a shard", self.describe()),

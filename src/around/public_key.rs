@@ -11,7 +11,7 @@ use shardid_core::code::Key;
 use crate::error::{Error, WRONG_STATE};
 use crate::pg::invalidation::{self, Generation};
 use crate::pg::relation::{self, Lock};
-use crate::pg::{BackendLocal, privilege, scan};
+use crate::pg::{BackendLocal, context, scan};
 use crate::{catalog, rights, spi};
 
 const KEY: &CStr = c"public_id_key";
@@ -42,7 +42,7 @@ fn stored() -> Option<String> {
 /// Stores `given`, or a random key. No message may show either.
 pub fn create(given: Option<&str>) {
     rights::require_administrator("create the key for public codes");
-    privilege::require_writable(c"create_public_id_key()");
+    context::require_writable(c"create_public_id_key()");
     let given = given.map(str::to_ascii_lowercase);
     if given.as_ref().is_some_and(|hex| Key::from_hex(hex).is_none()) {
         Error::new(ERRCODE_INVALID_PARAMETER_VALUE, "the key must be 32 hexadecimal digits")

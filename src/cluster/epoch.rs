@@ -6,12 +6,13 @@ use super::local::LocalShard;
 use crate::around::{bindings, layouts};
 use crate::catalog::{self, Config, Placement};
 use crate::error::{Error, WRONG_STATE};
-use crate::pg::clock;
 use crate::pg::relation::{self, Lock};
+use crate::pg::{clock, context};
 use crate::{generator, rights, spi, time};
 
 pub fn set(epoch_ms: i64) {
     rights::require_administrator("set the epoch");
+    context::require_writable(c"set_epoch()");
     let scale = id::timescale(epoch_ms);
     // Every bigint must decode, and read as unsigned it reaches twice the range.
     time::timestamp(epoch_ms + id::milliseconds(-1));

@@ -47,18 +47,18 @@ pub fn check() -> Vec<Finding> {
 }
 
 fn too_narrow(row: &spi::Row) -> Option<Finding> {
-    let problem = || format!("type {} is too narrow for an ID", row.get::<String>("type"));
+    let problem = || format!("type {} is too narrow for an ID", row.text("type"));
     row.get::<bool>("is_narrow").then(|| finding(row, problem(), "TYPE bigint"))
 }
 
 fn mints_elsewhere(row: &spi::Row) -> Option<Finding> {
-    let schema: String = row.get("schema");
+    let schema = row.text("schema");
     let own = Shard::from_schema_name(&schema)?;
-    let expression: String = row.nullable("expression")?;
+    let expression = row.nullable_text("expression")?;
     let (function_schema, argument) = expression.strip_suffix(')')?.split_once(".next_id(")?;
     let minted_for = match Shard::from_schema_name(function_schema) {
         Some(shard) => format!("shard {shard}"),
-        None if function_schema != row.get::<String>("home") => return None,
+        None if function_schema != row.text("home") => return None,
         None if argument.is_empty() => "whichever shard is shardid.default_shard".into(),
         // A constant is printed as (5)::bigint or '5'::bigint.
         None => format!(
@@ -78,7 +78,7 @@ fn mints_elsewhere(row: &spi::Row) -> Option<Finding> {
 }
 
 fn finding(row: &spi::Row, problem: String, change: &str) -> Finding {
-    let (table, column): (String, String) = (row.get("table"), row.get("column"));
+    let (table, column) = (row.text("table"), row.text("column"));
     Finding::new(
         Severity::Error,
         format!("{table}.{column}"),

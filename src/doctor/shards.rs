@@ -15,9 +15,10 @@ const LEAD_MARGIN_MS: i64 = 1000;
 
 pub fn check() -> Vec<Finding> {
     let names = |sql: &str| -> HashSet<String> {
-        spi::select(sql, &[], |row| row.get("name")).into_iter().collect()
+        spi::select(sql, &[], |row| row.text("name")).into_iter().collect()
     };
-    let schemas = names("SELECT nspname::text AS name FROM pg_namespace");
+    let schemas =
+        names("SELECT nspname::text AS name FROM pg_namespace WHERE nspname ~ '^shard_[0-9]+$'");
     let with_function = names(
         "SELECT pronamespace::regnamespace::text AS name FROM pg_proc WHERE proname = 'next_id' AND pronargs = 0",
     );

@@ -49,7 +49,7 @@ pub fn require(sequence: Option<&Definition>, max_tick: i64, generator: &str) {
     if let Some(flaw) = flaws(sequence, max_tick).first() {
         refuse(&flaw.problem).hint(format!("Run: {}", flaw.remedy)).raise();
     }
-    if sequence.is_rewritten && !super::new_epoch::is_uncommitted() {
+    if sequence.is_rewritten && !super::new_epoch::has_renewed(sequence) {
         refuse(&format!("sequence {} was altered in this transaction", sequence.name))
             .detail("A rollback would forget the IDs minted since.")
             .hint("Commit first, then mint.")

@@ -67,10 +67,14 @@ impl Generator {
         // `set_epoch` waits for this lock and then refuses if anything was minted. Only a
         // binding that has minted outlives the lock, so none ever uses an old epoch.
         relation::lock(catalog::table(catalog::CONFIG), Lock::RowShare);
-        self.database_epoch_ms.set(Config::read().epoch_ms);
-        let max_tick = source.timescale(self.database_epoch_ms.get()).max_tick();
+        let epoch_ms = Config::read().epoch_ms;
+        let scale = source.timescale(epoch_ms);
+        if scale != source.timescale(self.database_epoch_ms.replace(epoch_ms)) {
+            // A tick of another epoch could lie years ahead on this one.
+            self.provisional.set((Serial::NEVER, 0));
+        }
         self.handle.bind(source.find(), generation, |definition| {
-            fitness::require(definition, max_tick, &source.describe())
+            fitness::require(definition, scale.max_tick(), &source.describe())
         });
     }
 

@@ -17,9 +17,14 @@ pub fn is_read_only() -> bool {
     unsafe { pg_sys::XactReadOnly }
 }
 
+/// Refuses by name, where SPI would fail with an internal error. Before PostgreSQL 16,
+/// `RESET transaction_read_only` hides a standby from the first check.
 pub fn require_writable(command: &CStr) {
-    // SAFETY: it only raises an error.
-    unsafe { pg_sys::PreventCommandIfReadOnly(command.as_ptr()) }
+    // SAFETY: they only raise errors.
+    unsafe {
+        pg_sys::PreventCommandIfReadOnly(command.as_ptr());
+        pg_sys::PreventCommandDuringRecovery(command.as_ptr());
+    }
 }
 
 /// Keeps the client's statement, which holds a password, out of the log entry of an error.

@@ -17,6 +17,7 @@ pub mod relation;
 pub mod scan;
 pub mod sequence;
 pub mod session;
+pub mod text;
 pub mod transaction;
 mod versions;
 

@@ -1,12 +1,11 @@
 //! What a caller may do, and one write that needs no privilege.
 
-use std::ffi::CStr;
-
 use pgrx::PgRelation;
 use pgrx::datum::DatumWithOid;
 use pgrx::pg_sys::{self, Oid};
 
 use super::relation::Lock;
+use super::text;
 
 pub fn may_use(role: Oid, sequence: Oid) -> bool {
     // SAFETY: an unknown relation is an error.
@@ -14,12 +13,6 @@ pub fn may_use(role: Oid, sequence: Oid) -> bool {
         pg_sys::pg_class_aclcheck(sequence, role, pg_sys::ACL_USAGE as pg_sys::AclMode)
             == pg_sys::AclResult::ACLCHECK_OK
     }
-}
-
-/// Refuses a read-only transaction by name. On a standby, SPI would fail with an internal error.
-pub fn require_writable(function: &CStr) {
-    // SAFETY: the string outlives the call, which only raises an error.
-    unsafe { pg_sys::PreventCommandIfReadOnly(function.as_ptr()) }
 }
 
 /// Runs `work` while no other backend does so for this `table` and `key`.
@@ -46,14 +39,16 @@ pub fn append<const N: usize>(table: Oid, row: [DatumWithOid; N], on_rollback: O
     let table = unsafe { PgRelation::with_lock(table, Lock::RowExclusive as pg_sys::LOCKMODE) };
     // SAFETY: an open relation has its pg_class row.
     let class = unsafe { &*table.rd_rel };
-    // A regclass is stored as an OID.
-    let stored_as =
-        |declared| if declared == pg_sys::REGCLASSOID { pg_sys::OIDOID } else { declared };
-    let types: Vec<Oid> = table.tuple_desc().iter().map(|it| stored_as(it.atttypid)).collect();
+    let declared: Vec<Oid> = table.tuple_desc().iter().map(|it| it.atttypid).collect();
+    // SAFETY: any two OIDs can be compared.
+    let is_stored_as = |(column, value): (&Oid, &DatumWithOid)| unsafe {
+        pg_sys::IsBinaryCoercible(*column, value.oid())
+    };
     assert!(
         class.relam == pg_sys::HEAP_TABLE_AM_OID
             && !class.relhasindex
-            && types == row.each_ref().map(DatumWithOid::oid),
+            && declared.len() == N
+            && declared.iter().zip(&row).all(is_stored_as),
         "table {} has been altered",
         table.name()
     );
@@ -78,7 +73,7 @@ pub fn relation_name(relation: Oid) -> String {
     unsafe {
         match pg_sys::get_rel_name(relation) {
             name if name.is_null() => format!("relation {}", relation.to_u32()),
-            name => format!("\"{}\"", CStr::from_ptr(name).to_string_lossy()),
+            name => format!("\"{}\"", text::decode_c(name)),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 
+use pgrx::IntoDatum;
 use pgrx::pg_sys::{self, Oid};
 
 use super::transaction;
@@ -25,6 +26,12 @@ pub fn find(schema: &CStr, name: &CStr) -> Option<Oid> {
         pg_sys::get_relname_relid(name.as_ptr(), pg_sys::get_namespace_oid(schema.as_ptr(), true))
     };
     (relation != Oid::INVALID).then_some(relation)
+}
+
+/// The relation that SQL would take this name for, in the database's encoding.
+pub fn named(name: &CStr) -> Option<Oid> {
+    // SAFETY: `to_regclass` takes a `text`, which is laid out as `bytea`, and returns an OID or null.
+    unsafe { pgrx::direct_function_call(pg_sys::to_regclass, &[name.to_bytes().into_datum()]) }
 }
 
 /// Locks until the transaction ends, even if the current subtransaction aborts, and

@@ -9,11 +9,15 @@ use pgrx::pg_sys::{self, Buffer, Oid, SysCacheIdentifier};
 use super::invalidation::{self, Generation};
 use super::page::{self, Locked, NO_BUFFER};
 use super::relation::{self, Lock};
+use super::text;
 use super::transaction::{self, Serial};
 use super::versions::{self, File};
 
 /// What the catalog says of a sequence.
 pub struct Definition {
+    pub oid: Oid,
+    /// `relfilenode`.
+    pub file_number: Oid,
     /// Qualified and quoted.
     pub name: String,
     pub is_permanent: bool,
@@ -89,7 +93,12 @@ fn define(sequence: &PgRelation) -> Definition {
         let dependencies =
             [pg_sys::DependencyType::DEPENDENCY_AUTO, pg_sys::DependencyType::DEPENDENCY_INTERNAL];
         Definition {
-            name: pgrx::spi::quote_qualified_identifier(sequence.namespace(), sequence.name()),
+            oid: sequence.oid(),
+            file_number: (*sequence.rd_rel).relfilenode,
+            name: text::decode_c(pg_sys::quote_qualified_identifier(
+                pg_sys::get_namespace_name(sequence.namespace_oid()),
+                (*sequence.rd_rel).relname.data.as_ptr(),
+            )),
             is_permanent: (*sequence.rd_rel).relpersistence as u8
                 == pg_sys::RELPERSISTENCE_PERMANENT,
             increment,

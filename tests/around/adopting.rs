@@ -122,7 +122,8 @@ fn partitioned_and_inheriting_tables_are_adopted_whole() {
         .mentions("on table public.direct");
     db.fails(&format!("{remote}; SELECT shardid.adopt('animals')"), "0A000")
         .mentions("public.dogs.id");
-    db.fails("SELECT shardid.adopt('ranged')", "55000").mentions("every partition would refuse");
+    db.fails("SELECT shardid.adopt('ranged')", "55000")
+        .mentions("every partition of public.ranged");
     db.run("CREATE TABLE ranged_new PARTITION OF ranged FOR VALUES FROM (1000000) TO (MAXVALUE)");
     db.run("SELECT shardid.adopt(name) FROM unnest('{events,animals,ranged,hashed}'::regclass[]) AS name");
 
@@ -135,6 +136,44 @@ fn partitioned_and_inheriting_tables_are_adopted_whole() {
         db.fails("INSERT INTO tags VALUES ('a', 2)", "23503");
         db.fails("DELETE FROM events WHERE id = 2", "23503");
     }
+}
+
+#[test]
+fn every_partition_and_child_that_a_new_id_can_reach_must_have_room() {
+    let server = Server::start();
+    let mut db = server.connect();
+    db.run(
+        "CREATE TABLE events (id bigserial, kind text DEFAULT 'a') PARTITION BY LIST (kind);
+         CREATE TABLE events_a PARTITION OF events FOR VALUES IN ('a') PARTITION BY RANGE (id);
+         CREATE TABLE events_old PARTITION OF events_a (CHECK (id < 1000)) FOR VALUES FROM (MINVALUE) TO (1000);
+         CREATE TABLE animals (id serial); CREATE TABLE cats () INHERITS (animals);
+         CREATE TABLE kittens (CONSTRAINT few CHECK (id < 1000)) INHERITS (cats)",
+    );
+    db.fails("SELECT shardid.adopt('animals')", "55000")
+        .mentions("constraint few of public.kittens");
+    let adopt = "SELECT shardid.adopt('events')";
+    db.fails(adopt, "55000").mentions("every partition of public.events_a");
+    db.run(
+        "CREATE TABLE events_rest PARTITION OF events_a (CONSTRAINT cap CHECK (id < 5000)) DEFAULT",
+    );
+    db.fails(adopt, "55000").mentions("constraint cap of public.events_rest");
+    db.run("CREATE TABLE events_new PARTITION OF events_a FOR VALUES FROM (5000) TO (MAXVALUE)");
+    db.run(adopt);
+    assert_mints(&mut db, "events", "id");
+}
+
+#[test]
+fn a_rewrite_calls_functions_without_the_callers_search_path() {
+    let server = Server::start();
+    let mut db = server.connect();
+    db.run(
+        "CREATE FUNCTION inner_part(text) RETURNS text IMMUTABLE RETURN lower($1);
+         CREATE FUNCTION folded(text) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN inner_part($1); END';
+         CREATE TABLE users (id serial, name text); CREATE INDEX ON users (folded(name));
+         INSERT INTO users (name) VALUES ('Ada')",
+    );
+    db.fails("SELECT shardid.adopt('users')", "42883").mentions("inner_part");
+    db.run("ALTER FUNCTION folded SET search_path = public; SELECT shardid.adopt('users')");
 }
 
 #[test]

@@ -165,6 +165,7 @@ fn leasing_takes_a_grant_and_sound_arguments() {
         ("renew_lease(NULL, '1 s')", "22004"),
         (&format!("release_lease('{token}', 'infinity')"), "22008"),
         (&format!("release_lease('{token}', '294276-12-31 23:00')"), "22008"),
+        (&format!("release_lease('{token}', now() + '11 years')"), "22008"),
     ] {
         db.fails(&format!("SELECT shardid.{call}"), sqlstate);
     }

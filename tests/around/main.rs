@@ -3,6 +3,7 @@
 mod adopting;
 mod clients;
 mod codes;
+mod encodings;
 mod layouts;
 mod leases;
 mod minting;

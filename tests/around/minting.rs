@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use shardid_harness::Server;
 
-use crate::support::{at_once, ordinary_role, restored_copy};
+use crate::support::{at_once, ordinary_role, restored_copy, restored_part};
 
 fn mint(sequence: &str, layout: &str) -> String {
     format!("SELECT shardid.next_id_in('{sequence}', '{layout}', 0)")
@@ -137,6 +137,36 @@ fn minting_in_the_default_layout_fixes_the_epoch() {
     db.fails(change, "55000").mentions("next_id_in");
     db.run("DROP SEQUENCE s");
     restored_copy(&server).fails(change, "55000").mentions("next_id_in");
+}
+
+#[test]
+fn the_default_layout_waits_for_a_new_epoch_to_commit() {
+    let server = Server::start();
+    let mut db = server.connect();
+    db.run("CREATE SEQUENCE s; CREATE SEQUENCE t");
+    let begin = "BEGIN; SAVEPOINT p; SELECT shardid.set_epoch('2011-08-24')";
+    db.run(&format!("{begin}; CREATE SEQUENCE u; {}; {}", mint("u", "default"), mint("t", "hlc")));
+    db.fails(&mint("s", "default"), "55000").mentions("Commit first");
+    db.run("ROLLBACK TO p");
+    assert!(db.value::<bool>(
+        "SELECT id_time(shardid.next_id_in('s', 'default', 9)) <= clock_timestamp()"
+    ));
+}
+
+#[test]
+fn a_dump_that_leaves_out_a_sequence_restores_the_other_bindings() {
+    let server = Server::start();
+    let mut db = server.connect();
+    db.run(
+        "CREATE SEQUENCE kept; CREATE SEQUENCE omitted; CREATE SCHEMA away; CREATE SEQUENCE away.s",
+    );
+    for (sequence, layout) in [("kept", "js53"), ("omitted", "hlc"), ("away.s", "default")] {
+        db.run(&mint(sequence, layout));
+    }
+    let mut copy = restored_part(&server, &["-T", "omitted", "-N", "away"]);
+    copy.fails(&mint("kept", "hlc"), "55000").mentions("js53");
+    copy.fails("SELECT shardid.set_epoch('2021-01-01')", "55000").mentions("next_id_in");
+    copy.run(&format!("CREATE SEQUENCE omitted; {}", mint("omitted", "twitter")));
 }
 
 #[test]

@@ -4,8 +4,13 @@ use shardid_harness::{Connection, Server, output_of};
 
 /// Dumps database `postgres` and restores it, in parallel, as database `copy`.
 pub fn restored_copy(server: &Server) -> Connection {
+    restored_part(server, &[])
+}
+
+/// The same, with more options for `pg_dump`.
+pub fn restored_part(server: &Server, options: &[&str]) -> Connection {
     let dump = server.home().join("dump");
-    output_of(server.client("pg_dump").args(["-Fc", "-f"]).arg(&dump));
+    output_of(server.client("pg_dump").args(options).args(["-Fc", "-f"]).arg(&dump));
     server.connect().run("CREATE DATABASE copy");
     output_of(
         server.client("pg_restore").args(["--exit-on-error", "-j2", "-d", "copy"]).arg(&dump),

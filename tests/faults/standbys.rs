@@ -21,11 +21,23 @@ fn a_standby_decodes_and_once_promoted_mints_above_the_primary() {
     for mint in ["next_id()", "next_id(5)", "next_ids(1)", "next_id_after(1)"] {
         db.fails(&format!("SELECT {mint}"), "25006");
     }
-    // Before 16 this makes the transaction claim to be writable.
-    assert!(
-        db.client.batch_execute("BEGIN; RESET transaction_read_only; SELECT next_id()").is_err()
-    );
-    db.run("ROLLBACK; SELECT shardid.doctor()");
+    // Before 16 a transaction on a standby can claim to be writable.
+    let can_pretend = db.value("SELECT current_setting('server_version_num')::integer < 160000");
+    for write in [
+        "next_id()",
+        "shardid.set_epoch('2020-01-01')",
+        "shardid.create_shard(6)",
+        "shardid.grant_admin('postgres')",
+        "shardid.create_node_pool('web', 1)",
+        "shardid.lease_node('web', 'host', '1 s')",
+    ] {
+        db.fails(&format!("SELECT {write}"), "25006");
+        if can_pretend {
+            db.fails(&format!("RESET transaction_read_only; SELECT {write}"), "25006")
+                .mentions("during recovery");
+        }
+    }
+    db.run("SELECT shardid.doctor()");
 
     primary.crash();
     standby.promote();

@@ -213,6 +213,33 @@ fn a_rolled_back_epoch_takes_its_ticks_with_it() {
 }
 
 #[test]
+fn an_epoch_rolled_back_to_a_savepoint_leaves_no_lead() {
+    let server = server_with_shard_5();
+    let mut db = server.connect();
+    db.run("BEGIN; SAVEPOINT s; SELECT shardid.set_epoch('2011-08-24'); SELECT next_id(), next_id(5); ROLLBACK TO s");
+    assert!(
+        db.value::<bool>("SELECT id_time(greatest(next_id(), next_id(5))) <= clock_timestamp()")
+    );
+}
+
+#[test]
+fn a_new_epoch_excuses_no_other_rewrite() {
+    let server = server_with_shard_5();
+    let mut db = server.connect();
+    db.run("CREATE SEQUENCE own");
+    let set_epoch = "SELECT shardid.set_epoch('2020-01-01')";
+    for (before, sequence, mint) in [
+        (set_epoch, "own", "shardid.next_id_in('own', 'twitter', 1)"),
+        (set_epoch, "shard_0005.id_seq", "next_id(5)"),
+        (&format!("SAVEPOINT s; {set_epoch}; ROLLBACK TO s"), "shard_0005.id_seq", "next_id(5)"),
+    ] {
+        db.run(&format!("BEGIN; {before}; ALTER SEQUENCE {sequence} CACHE 1"));
+        db.fails(&format!("SELECT {mint}"), "55000").mentions("altered in this transaction");
+        db.run("ROLLBACK");
+    }
+}
+
+#[test]
 fn a_shard_that_lost_its_sequence_keeps_the_epoch_fixed() {
     let server = server_with_shard_5();
     let mut db = server.connect();

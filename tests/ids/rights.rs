@@ -41,6 +41,34 @@ fn an_ordinary_role_mints_and_decodes_and_nothing_more() {
 }
 
 #[test]
+fn default_privileges_give_nothing_away() {
+    const RIGHTS: &str = "
+        SELECT name, grantee::regrole, privilege_type
+        FROM (SELECT relname, relacl FROM pg_class WHERE relnamespace = 'shardid'::regnamespace
+              UNION ALL SELECT nspname, nspacl FROM pg_namespace WHERE nspname = 'shardid') AS object (name, acl),
+             aclexplode(acl)
+        WHERE grantee <> 'postgres'::regrole AND (grantee <> 0 OR privilege_type <> 'SELECT' OR name = 'public_id_key')
+        ORDER BY 1, 2, 3";
+    let server = Server::builder().start_bare();
+    let mut db = server.connect();
+    db.run(r#"CREATE ROLE "The app" LOGIN"#);
+    for objects in ["TABLES", "SEQUENCES", "SCHEMAS"] {
+        db.run(&format!(
+            r#"ALTER DEFAULT PRIVILEGES GRANT ALL ON {objects} TO "The app" WITH GRANT OPTION;
+               ALTER DEFAULT PRIVILEGES GRANT ALL ON {objects} TO PUBLIC"#
+        ));
+    }
+    db.run("CREATE EXTENSION shardid");
+    assert_eq!(db.text(RIGHTS), "public_id_key|pg_database_owner|SELECT\nshardid|-|USAGE");
+
+    let mut app = server.connect_as("The app", "postgres");
+    app.run(
+        "SELECT next_id(); TABLE shardid.shard_map; TABLE shardid.status; TABLE shardid.id_seq",
+    );
+    app.fails("SELECT shardid.create_shard(1)", "42501").mentions("does not administer");
+}
+
+#[test]
 fn the_documented_grant_allows_administration_until_revoked() {
     let server = Server::start();
     let mut owner = server.connect();

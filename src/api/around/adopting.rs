@@ -4,11 +4,12 @@ use super::arguments::text;
 use crate::api::arguments::{self, required};
 use crate::around::adopt::key::{Key, Table};
 use crate::around::adopt::{self, plan};
+use crate::pg::text::encode;
 
 #[pg_extern(sql = false)]
 fn adopt(table: Option<pg_sys::Oid>, column: Option<&[u8]>, shard: Option<i64>) {
     let shard = shard.is_some().then(|| arguments::shard(shard));
-    adopt::adopt(required(table, "table_name"), text(column, "column_name"), shard);
+    adopt::adopt(required(table, "table_name"), &text(column, "column_name"), shard);
 }
 
 #[pg_extern(sql = false)]
@@ -18,16 +19,16 @@ fn adoption_plan(
 ) -> TableIterator<
     'static,
     (
-        name!(rewritten_table, String),
-        name!(widened_column, String),
-        name!(current_type, String),
+        name!(rewritten_table, Vec<u8>),
+        name!(widened_column, Vec<u8>),
+        name!(current_type, Vec<u8>),
         name!(bytes, i64),
-        name!(obstacles, Option<String>),
+        name!(obstacles, Option<Vec<u8>>),
     ),
 > {
-    let key = Key::find(Table::find(required(table, "table_name")), text(column, "column_name"));
+    let key = Key::find(Table::find(required(table, "table_name")), &text(column, "column_name"));
     TableIterator::new(plan::narrow_holders(&key).into_iter().map(|it| {
         let bytes = it.table_bytes();
-        (it.table, it.column, it.type_name, bytes, it.obstacles)
+        (encode(it.table), encode(it.column), encode(it.type_name), bytes, it.obstacles.map(encode))
     }))
 }

@@ -1,15 +1,16 @@
 //! Checks of text and interval arguments.
 //!
-//! Text arrives as bytes, because pgrx panics on a `&str` that is not UTF-8.
+//! Text arrives as bytes, in the database's encoding.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-use pgrx::PgSqlErrorCode::{ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, ERRCODE_INVALID_PARAMETER_VALUE};
+use pgrx::PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE;
 use pgrx::datum::Interval;
 
 use crate::api::arguments::required;
 use crate::error::{Error, OUT_OF_RANGE};
-use crate::time;
+use crate::{pg, time};
 
 const MAX_TEXT_BYTES: usize = 255;
 
@@ -19,25 +20,22 @@ pub fn invalid(message: String) -> Error {
 
 /// A short text, without its surrounding spaces.
 #[inline]
-pub fn text<'a>(bytes: Option<&'a [u8]>, name: &str) -> &'a str {
+pub fn text<'a>(bytes: Option<&'a [u8]>, name: &str) -> Cow<'a, str> {
     let bytes = required(bytes, name).trim_ascii();
     if bytes.len() > MAX_TEXT_BYTES {
         invalid(format!("{name} is {} bytes long", bytes.len()))
             .hint(format!("Use at most {MAX_TEXT_BYTES}."))
             .raise();
     }
-    str::from_utf8(bytes).unwrap_or_else(|_| {
-        Error::new(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, format!("{name} is not UTF-8"))
-            .hint("In a database of another encoding, use ASCII.")
-            .raise()
-    })
+    pg::text::decode(bytes)
 }
 
-pub fn filled_text<'a>(bytes: Option<&'a [u8]>, name: &str) -> &'a str {
-    match text(bytes, name) {
-        "" => invalid(format!("{name} must not be empty")).raise(),
-        text => text,
+pub fn filled_text<'a>(bytes: Option<&'a [u8]>, name: &str) -> Cow<'a, str> {
+    let text = text(bytes, name);
+    if text.is_empty() {
+        invalid(format!("{name} must not be empty")).raise();
     }
+    text
 }
 
 /// Rounds up to whole milliseconds. A day is 24 hours, and a month 30 days.

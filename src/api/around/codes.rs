@@ -13,7 +13,7 @@ fn create_public_id_key() {
 
 #[pg_extern(sql = false)]
 fn copy_public_id_key(key: Option<&[u8]>) {
-    public_key::create(Some(text(key, "key")));
+    public_key::create(Some(&text(key, "key")));
 }
 
 #[pg_extern(sql = false)]

@@ -1,3 +1,4 @@
+use std::ffi::CStr;
 use std::ops::RangeInclusive;
 
 use pgrx::datum::{Interval, TimestampWithTimeZone as Timestamp};
@@ -9,17 +10,19 @@ use crate::api::arguments::{required, within};
 use crate::around::{layouts, minting};
 use crate::error::{Error, OUT_OF_RANGE};
 use crate::pg::record::Record;
+use crate::pg::relation;
 use crate::{generator, time};
 
 #[pg_extern(sql = false)]
 fn decode_id_in(id: i64, layout: &[u8]) -> Record {
-    let Parts { unix_ms, node, sequence } = layouts::named(text(Some(layout), "layout")).decode(id);
+    let Parts { unix_ms, node, sequence } =
+        layouts::named(&text(Some(layout), "layout")).decode(id);
     Record::new([time_or_infinity(unix_ms).into(), (node as i32).into(), (sequence as i32).into()])
 }
 
 #[pg_extern(sql = false)]
 fn make_id_in(layout: &[u8], at: Timestamp, node: i64, sequence: i64) -> i64 {
-    let layout = layouts::named(text(Some(layout), "layout"));
+    let layout = layouts::named(&text(Some(layout), "layout"));
     let parts = Parts {
         unix_ms: time::unix_ms(at),
         node: within(node, 0..=layout.max_node(), "node"),
@@ -33,9 +36,15 @@ fn make_id_in(layout: &[u8], at: Timestamp, node: i64, sequence: i64) -> i64 {
 #[pg_extern(sql = false)]
 fn next_id_in(sequence: Option<pg_sys::Oid>, layout: Option<&[u8]>, node: Option<i64>) -> i64 {
     let (sequence, name) = (required(sequence, "sequence"), text(layout, "layout"));
-    let layout = layouts::named(name);
+    let layout = layouts::named(&name);
     let node = within(required(node, "node"), 0..=layout.max_node(), "node");
-    minting::next_id(sequence, name, layout, node)
+    minting::next_id(sequence, &name, layout, node)
+}
+
+/// Returns the OID as a number, because pgrx would turn OID zero into a null.
+#[pg_extern(sql = false)]
+fn sequence_ref_in(name: &CStr) -> i64 {
+    relation::named(name).map_or(0, |oid| oid.to_u32().into())
 }
 
 #[pg_extern(sql = false)]
@@ -131,7 +140,7 @@ fn unit_ms(unit: Option<Interval>) -> i64 {
 
 fn order(field_order: Option<&[u8]>) -> Order {
     let typed = text(field_order, "field_order");
-    Order::parse(typed).unwrap_or_else(|| {
+    Order::parse(&typed).unwrap_or_else(|| {
         invalid(format!("invalid field_order \"{typed}\""))
             .detail("It names each field once, with time above the sequence so that IDs rise.")
             .hint(format!("Use '{}'.", Order::ALL.map(Order::name).join("' or '")))

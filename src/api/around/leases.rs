@@ -6,6 +6,7 @@ use super::arguments::{duration_ms, filled_text};
 use crate::api::arguments::{required, within};
 use crate::around::leases;
 use crate::error::{Error, TIME_OUT_OF_RANGE};
+use crate::pg::clock;
 use crate::pg::record::Record;
 use crate::time;
 
@@ -26,7 +27,7 @@ fn create_node_pool(name: Option<&[u8]>, size: Option<i64>, quarantine: Option<I
 #[pg_extern(sql = false)]
 fn lease_node(pool: Option<&[u8]>, holder: Option<&[u8]>, ttl: Option<Interval>) -> Record {
     let pool = filled_text(pool, "pool").to_lowercase();
-    let lease = leases::lease(&pool, filled_text(holder, "holder"), ttl_ms(ttl));
+    let lease = leases::lease(&pool, &filled_text(holder, "holder"), ttl_ms(ttl));
     Record::new([
         lease.node.into(),
         lease.token.into(),
@@ -42,8 +43,13 @@ fn renew_lease(token: Option<Uuid>, ttl: Option<Interval>) -> Timestamp {
 
 #[pg_extern(sql = false)]
 fn release_lease(token: Option<Uuid>, last_used: Option<Timestamp>) {
-    if let Some(at) = last_used.filter(|at| !at.is_finite()) {
-        Error::new(TIME_OUT_OF_RANGE, format!("last_used {at} is not a finite time"))
+    let is_absurd =
+        |at: &Timestamp| !at.is_finite() || time::unix_ms(*at) > clock::unix_ms() + MAX_DURATION_MS;
+    if let Some(at) = last_used.filter(is_absurd) {
+        Error::new(TIME_OUT_OF_RANGE, format!("last_used {at} is out of range"))
+            .detail(
+                "It must be finite and at most ten years ahead, since the number rests until then.",
+            )
             .hint("Give the time of the last ID made under the lease, or leave it out.")
             .raise();
     }

@@ -24,7 +24,7 @@ impl Table {
                             relkind IN ('r', 'p') AS is_table
                      FROM pg_class WHERE oid = $1";
         let read = |row: &spi::Row| {
-            (Self { oid, name: row.get("name"), schema: row.get("schema") }, row.get("is_table"))
+            (Self { oid, name: row.text("name"), schema: row.text("schema") }, row.get("is_table"))
         };
         match spi::select(query, &[oid.into()], read).pop() {
             Some((table, true)) => table,
@@ -63,23 +63,20 @@ impl Key {
             WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped AND likeness IS NOT NULL
             ORDER BY likeness, attnum LIMIT 1"#;
         let found = spi::select(QUERY, &[table.oid.into(), typed.into()], |row| {
-            let column: String = row.get("attname");
+            let column = row.text("attname");
             let refuse = |code, problem: &str| {
                 let column = spi::quote_identifier(&column);
                 Error::new(code, format!("cannot adopt {}.{column}: {problem}", table.name))
             };
-            if let Some(parent) = row.nullable::<String>("parent") {
+            if let Some(parent) = row.nullable_text("parent") {
                 refuse(WRONG_STATE, &format!("it is inherited from {parent}"))
                     .hint(format!("Adopt {parent}, which covers its partitions and children."))
                     .raise();
             }
             if !row.get::<bool>("is_integer") {
-                refuse(
-                    ERRCODE_DATATYPE_MISMATCH,
-                    &format!("its type is {}", row.get::<String>("type")),
-                )
-                .hint("Adopt a column of type smallint, integer or bigint.")
-                .raise();
+                refuse(ERRCODE_DATATYPE_MISMATCH, &format!("its type is {}", row.text("type")))
+                    .hint("Adopt a column of type smallint, integer or bigint.")
+                    .raise();
             }
             if row.get("is_generated") {
                 refuse(WRONG_STATE, "it is computed from other columns")
@@ -124,38 +121,5 @@ impl Key {
         let query =
             format!("SELECT max({})::bigint FROM {}", self.quoted_column(), self.table.name);
         given_out.chain(spi::value(&query, &[])).max()
-    }
-
-    /// Raises if the table would turn away a row for having this ID.
-    pub fn require_room_for(&self, id: i64) {
-        // The checks and partition bounds that look at this column alone.
-        const CONDITIONS: &str = "
-            WITH key AS (SELECT attnum FROM pg_attribute WHERE attrelid = $1 AND attname = $2)
-            SELECT format('constraint %I', conname) AS rule, pg_get_expr(conbin, conrelid) AS condition
-            FROM pg_constraint, key WHERE conrelid = $1 AND contype = 'c' AND conkey = ARRAY[attnum]
-            UNION ALL
-            SELECT 'every partition', string_agg(coalesce(pg_get_partition_constraintdef(inhrelid), 'true'), ' OR ')
-            FROM pg_partitioned_table JOIN pg_inherits ON inhparent = partrelid, key
-            WHERE partrelid = $1 AND partstrat <> 'h' AND partnatts = 1 AND partattrs[0] = attnum
-              AND NOT (SELECT relispartition FROM pg_class WHERE oid = $1)
-            HAVING count(*) > 0";
-        let parameters = [self.table.oid.into(), self.column.as_str().into()];
-        let conditions: Vec<(String, String)> =
-            spi::select(CONDITIONS, &parameters, |row| (row.get("rule"), row.get("condition")));
-        for (rule, condition) in conditions {
-            let probe =
-                format!("SELECT {condition} FROM (SELECT $1 AS {}) AS probe", self.quoted_column());
-            if spi::value(&probe, &[id.into()]) == Some(false) {
-                Error::new(
-                    WRONG_STATE,
-                    format!(
-                        "cannot adopt {}: {rule} would refuse a new ID such as {id}",
-                        self.name()
-                    ),
-                )
-                .hint("Make room for IDs from id_floor(now()) upwards, then adopt the table.")
-                .raise();
-            }
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod key;
 pub mod plan;
+mod room;
 
 use pgrx::PgSqlErrorCode::{ERRCODE_FEATURE_NOT_SUPPORTED, ERRCODE_INVALID_PARAMETER_VALUE};
 use pgrx::pg_sys::Oid;
@@ -10,18 +11,18 @@ use shardid_core::tick::Timescale;
 
 use self::key::{Key, Table};
 use self::plan::Holder;
-use super::minting::shard_of_schema;
 use crate::cluster::shards::extension_schema;
 use crate::error::{Error, TIME_OUT_OF_RANGE, WRONG_STATE};
 use crate::generator::{self, shards};
-use crate::pg::{clock, privilege};
+use crate::pg::text::{self, Text};
+use crate::pg::{clock, context};
 use crate::{rights, settings, spi, time};
 
 /// With no `shard`, a table in a shard's schema mints for that shard, and any other for
 /// `shardid.default_shard`.
 pub fn adopt(table: Oid, column: &str, shard: Option<Shard>) {
     rights::require_administrator("adopt a table");
-    privilege::require_writable(c"adopt()");
+    context::require_writable(c"adopt()");
     require_fresh_snapshots();
     let table = Table::find(table);
     let fixed_shard = choose_shard(&table, shard);
@@ -36,7 +37,7 @@ pub fn adopt(table: Oid, column: &str, shard: Option<Shard>) {
     if let Some(highest) = highest {
         require_past(&key, highest, scale);
     }
-    key.require_room_for(id::from_tick(generator::read_clock(scale) << scale.counter_bits, shard));
+    room::require(&key, id::from_tick(generator::read_clock(scale) << scale.counter_bits, shard));
 
     announce(&key, &narrow);
     drop_identity(&key);
@@ -68,7 +69,7 @@ fn require_fresh_snapshots() {
 }
 
 fn choose_shard(table: &Table, asked: Option<Shard>) -> Option<Shard> {
-    match (shard_of_schema(&table.schema), asked) {
+    match (Shard::from_schema_name(&table.schema), asked) {
         (Some(home), Some(asked)) if home != asked => Error::new(
             ERRCODE_INVALID_PARAMETER_VALUE,
             format!("cannot adopt {} for shard {asked}: it is in shard {home}", table.name),
@@ -144,7 +145,7 @@ fn announce(key: &Key, narrow: &[Holder]) {
     let mut tables: Vec<&str> = narrow.iter().map(|it| it.table.as_str()).collect();
     tables.dedup();
     let tables = if tables.is_empty() { "no table".into() } else { tables.join(", ") };
-    pgrx::notice!("adopting {} rewrites {tables}", key.name());
+    pgrx::notice!("{}", text::for_message(format!("adopting {} rewrites {tables}", key.name())));
 }
 
 /// From PostgreSQL 17 a partition shares its parent's identity; before, it can have its own.
@@ -154,8 +155,8 @@ fn drop_identity(key: &Key) {
             SELECT $1, 0 UNION SELECT inhrelid, depth + 1 FROM tree JOIN pg_inherits ON inhparent = relation)
         SELECT relation::regclass::text FROM tree JOIN pg_attribute ON attrelid = relation
         WHERE attname = $2 AND attidentity <> '' ORDER BY depth LIMIT 1";
-    while let Some(table) =
-        spi::value::<String>(TOPMOST, &[key.table.oid.into(), key.column.as_str().into()])
+    while let Some(Text(table)) =
+        spi::value(TOPMOST, &[key.table.oid.into(), key.column.as_str().into()])
     {
         alter(&table, &format!("ALTER COLUMN {} DROP IDENTITY", key.quoted_column()));
     }

@@ -65,11 +65,11 @@ const HOLDERS: &str = "
 /// The key's own table comes first, and each table's columns are together.
 pub fn narrow_holders(key: &Key) -> Vec<Holder> {
     spi::select(HOLDERS, &[key.table.oid.into(), key.column.as_str().into()], |row| Holder {
-        table: row.get("table"),
-        column: row.get("column"),
-        type_name: row.get("type"),
+        table: row.text("table"),
+        column: row.text("column"),
+        type_name: row.text("type"),
         is_inherited: row.get("is_inherited"),
-        obstacles: row.nullable("obstacles"),
+        obstacles: row.nullable_text("obstacles"),
     })
 }
 
