@@ -64,15 +64,45 @@ fn with_no_lead_allowed_no_id_is_from_the_future() {
     assert!(leads.iter().all(|lead| *lead <= 0.0), "{leads:?}");
 }
 
+/// A slow machine never fills a shard's counter. Any machine fills one of two bits.
 #[test]
-fn a_waiting_statement_can_be_cancelled() {
+fn a_burst_that_outruns_its_counter_is_held_to_max_lead() {
+    let server = Server::builder().set("shardid.max_lead = 20ms").start();
+    server
+        .connect()
+        .run("SELECT shardid.define_layout('tight', 41, 1, 2, '2024-01-01'); CREATE SEQUENCE s");
+    let burst =
+        "SELECT bool_and((decode_id(shardid.next_id_in('s', 'tight', 0), 'tight')).created_at
+                                 <= clock_timestamp() + '20 ms')
+                 FROM generate_series(1, 1000)";
+    assert_eq!(on_connections(&server, 4, |db| db.value::<bool>(burst)), [true; 4]);
+}
+
+#[test]
+fn a_burst_can_be_cancelled_and_so_can_a_wait() {
     let server = server_with_shard_5();
     let (mut minter, mut watcher) = (server.connect(), server.connect());
-    let pid = minter.pid();
-    minter.run("SET shardid.max_lead = 0");
-    thread::scope(|scope| {
-        scope.spawn(|| minter.fails("SELECT count(*) FROM (SELECT next_ids(10000000, 5) FROM generate_series(1, 20)) AS burst", "57014"));
-        watcher.wait_until(&format!("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE pid = {pid} AND wait_event = 'Extension'"));
-    });
-    assert!(minter.value::<bool>("SELECT last_id() < next_id(5)"));
+    let cancel =
+        format!("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE pid = {}", minter.pid());
+    // With one ID an hour, the second waits for the next hour.
+    minter.run(
+        "SELECT shardid.define_layout('hourly', 20, 1, 0, now(), '1 hour'); CREATE SEQUENCE s",
+    );
+    minter.run("SET statement_timeout = '2 min'");
+    for (statement, is_under_way) in [
+        (
+            "SELECT count(*) FROM next_ids(10000000, 5)",
+            "EXISTS (SELECT FROM shardid.status WHERE last_id > 0)",
+        ),
+        (
+            "SELECT shardid.next_id_in('s', 'hourly', 0) FROM generate_series(1, 2)",
+            "wait_event = 'Extension'",
+        ),
+    ] {
+        thread::scope(|scope| {
+            scope.spawn(|| minter.fails(statement, "57014").mentions("user request"));
+            watcher.wait_until(&format!("{cancel} AND {is_under_way}"));
+        });
+    }
+    minter.run("SELECT next_id(5)");
 }
