@@ -74,11 +74,6 @@ pub fn load(count: usize) -> (Vec<Server>, Connection) {
             });
         }
     });
-    db.run(&format!(
-        "SELECT count(*) FROM generate_series({}, {} - 1) AS reader, feed.timeline(reader)",
-        READERS.start, READERS.end
-    ));
-    db.run("CALL feed.fan_out()");
     (servers, db)
 }
 

@@ -6,7 +6,7 @@ use shardid_harness::Connection;
 
 use crate::graph::READERS;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 9;
 
 const JOIN: &str = "
     SELECT posts.* FROM follows JOIN posts ON author = followee
@@ -66,6 +66,22 @@ fn start_of_timeline_page(db: &mut Connection, page: usize) -> Starts {
     Starts::Before(READERS.map(skip).collect())
 }
 
+/// Each reader's first page ever, which builds the inbox.
+pub fn first_reads(db: &mut Connection) {
+    let statement = db.client.prepare(TIMELINE).expect("valid SQL");
+    let starts = start_of_timeline_page(db, 1);
+    let first = Contender { name: "timeline, building the inbox", statement, starts };
+    report(first.name, &first.read(db).1);
+    db.run("CALL feed.fan_out()");
+}
+
+/// Prints the median and the 99th percentile, and returns the latter.
+fn report(name: &str, times: &[f64]) -> f64 {
+    let (median, tail) = (percentile(times, 0.5), percentile(times, 0.99));
+    println!("  {name:36} median {median:6.3} ms, 99th percentile {tail:6.3} ms");
+    tail
+}
+
 pub fn measure(db: &mut Connection, with_joins: bool) {
     let second_ranked = READERS
         .map(|reader| db.value(&format!("SELECT cursor FROM feed.ranked({reader}) OFFSET 19")));
@@ -99,10 +115,8 @@ pub fn measure(db: &mut Connection, with_joins: bool) {
         samples[*index].extend(&times);
         percentile(&times, 0.5)
     });
-    let tails: Vec<f64> = samples.iter().map(|times| percentile(times, 0.99)).collect();
-    for ((contender, median), tail) in contenders.iter().zip(&medians).zip(&tails) {
-        println!("  {:36} median {median:6.3} ms, 99th percentile {tail:6.3} ms", contender.name);
-    }
+    let tails: Vec<f64> =
+        contenders.iter().zip(&samples).map(|(it, times)| report(it.name, times)).collect();
     if with_joins {
         judge("plain join / timeline", medians[5] / medians[0], Target::AtLeast(5.0));
         println!("  tuned join / timeline: {:.2}", medians[6] / medians[0]);

@@ -51,7 +51,7 @@ pub fn delivering(servers: &[Server], db: &mut Connection) {
     let wal = || total("SELECT (pg_current_wal_lsn() - '0/0')::bigint");
 
     let fresh = bytes_per_inbox();
-    db.run(&format!(
+    let posts: Vec<i64> = db.column(&format!(
         "SELECT feed.publish({POPULAR}, 'Hello') FROM generate_series(1, {POSTS_PER_FOLD})"
     ));
     let (deliveries, wal_before) = (inboxes * POSTS_PER_FOLD, wal());
@@ -65,4 +65,10 @@ pub fn delivering(servers: &[Server], db: &mut Connection) {
         "  a full inbox: {fresh} bytes, and {} with the dead rows of those deliveries",
         bytes_per_inbox()
     );
+
+    let check = format!(
+        "DO $$ BEGIN ASSERT (SELECT bool_and(older[:{POSTS_PER_FOLD}] @> ARRAY{posts:?})
+                             FROM {{schema}}.feed_inboxes); END $$"
+    );
+    servers.iter().for_each(|server| on_own_shards(&mut server.connect(), &check));
 }

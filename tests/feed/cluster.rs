@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use shardid_harness::Failure;
+use shardid_harness::{Failure, manual, wait_until};
 
 use crate::fixture::{Feed, cluster};
 use crate::model::{self, TIGHT, USERS};
@@ -19,7 +19,8 @@ fn timelines_equal_the_join_across_servers() {
     let author = 600 + db.user_on("a");
     assert_content_survives(&mut db, author);
     let post = db.timeline(99)[0];
-    db.run(&format!("SELECT feed.like_post(99, {post}), feed.share_post(2, {post}), feed.add_comment(2, {post}, 'it''s')"));
+    db.run(&format!("SELECT feed.like_post(99, {post}), feed.share_post(2, {post})"));
+    db.run(&format!("SELECT feed.add_comment(2, {post}, 'it''s')"));
     db.run(&format!("SELECT feed.like_post(3, {post}), feed.unlike_post(3, {post})"));
     assert_eq!(
         db.text("SELECT likes, comments, shares, score > 7 FROM feed.ranked(99)"),
@@ -48,9 +49,7 @@ fn an_unreachable_server_delays_only_its_own_work() {
     assert_eq!(db.text("SELECT server, events FROM feed.backlog"), "a|1\nb|\nlocal|0");
 
     db.run("SELECT feed.start_worker()");
-    shardid_harness::wait_until("the worker has failed once", || {
-        cluster.coordinator.log().contains("held up")
-    });
+    wait_until("the worker has failed once", || cluster.coordinator.log().contains("held up"));
     cluster.data[1].resume();
     db.wait_until("SELECT bool_and(events IS NOT DISTINCT FROM 0) FROM feed.backlog");
     assert_eq!((db.timeline(on_b), db.timeline(here)), (vec![delayed], vec![delayed]));
@@ -72,6 +71,51 @@ fn a_remote_event_outlives_a_delivery_that_fails_to_commit() {
     ));
     db.fails("CALL feed.fan_out()", "P0001");
     db.run("DROP FUNCTION refuse CASCADE");
+    db.fan_out();
+    assert_eq!(db.timeline(reader), [post]);
+}
+
+#[test]
+fn a_delivery_outlives_a_crash_of_a_server_that_commits_lazily() {
+    let (mut cluster, mut db) = cluster(&["synchronous_commit = off", "wal_writer_delay = 10s"]);
+    let [here, on_a, on_b] = ["local", "a", "b"].map(|server| db.user_on(server));
+    db.subscribe(here, on_b);
+    db.subscribe(on_a, on_b);
+    for server in cluster.servers() {
+        server.connect().run("CHECKPOINT");
+    }
+    let post = db.publish(on_b);
+    db.fan_out();
+    cluster.coordinator.crash_and_recover();
+    cluster.data[0].crash_and_recover();
+    let mut db = cluster.connect();
+    db.fan_out();
+    assert_eq!((db.timeline(here), db.timeline(on_a)), (vec![post], vec![post]));
+}
+
+#[test]
+fn an_ordinary_role_reaches_other_servers_with_its_own_login() {
+    let (cluster, mut db) = cluster(&[]);
+    for server in cluster.servers() {
+        server.connect().run("CREATE ROLE app LOGIN PASSWORD 'secret'");
+    }
+    for server in &cluster.data {
+        let rules = "host all app 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust";
+        std::fs::write(server.data_directory().join("pg_hba.conf"), rules).unwrap();
+        server.connect().run("SELECT pg_reload_conf()");
+        wait_until("app needs a password", || server.try_connect_as("app", "postgres").is_err());
+    }
+    let (reader, author) = (db.user_on("a"), db.user_on("b"));
+    db.subscribe(reader, author);
+    let read = format!("SELECT feed.timeline({reader})");
+
+    db.run("SET ROLE app");
+    db.fails(&read, "42704").mentions("user mapping");
+    db.run("RESET ROLE; SELECT shardid.grant_access('app', 'secret'); SET ROLE app");
+    db.fails(&read, "42501").mentions("permission denied for schema");
+    let grants = manual::blocks("docs/feed.md", "sql").pop().unwrap();
+    cluster.connect().run(&grants.replace("CREATE ROLE app LOGIN;", ""));
+    let post = db.publish(author);
     db.fan_out();
     assert_eq!(db.timeline(reader), [post]);
 }

@@ -54,6 +54,7 @@ fn a_celebrity_starts_above_ten_thousand_followers() {
     assert_eq!(db.inbox(20_001), [delivered]);
 
     db.run("SELECT feed.unfollow(20002, 0)");
+    db.fan_out();
     let delivered_again = db.publish(0);
     db.fan_out();
     assert_eq!(db.inbox(20_001), [delivered_again, delivered]);

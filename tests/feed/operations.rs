@@ -36,7 +36,9 @@ fn a_dump_restores_the_whole_feed() {
 fn an_administrator_runs_the_feed_and_an_ordinary_role_cannot_touch_it() {
     let server = Server::start();
     server.connect().run(
-        "CREATE EXTENSION shardid_feed; CREATE ROLE \"Feed Admin\" LOGIN; CREATE ROLE guest LOGIN;
+        "CREATE ROLE \"Feed Admin\" LOGIN; CREATE ROLE guest LOGIN;
+         ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO guest;
+         CREATE EXTENSION shardid_feed;
          SELECT shardid.grant_admin('\"Feed Admin\"')",
     );
     let (mut admin, mut guest) =
@@ -49,6 +51,7 @@ fn an_administrator_runs_the_feed_and_an_ordinary_role_cannot_touch_it() {
         "42501",
     );
     admin.run("CALL feed.setup()");
+    guest.fails("UPDATE feed.config SET set_up_by = 'postgres'", "42501");
     admin.subscribe(1, 2);
     let post = admin.publish(2);
     admin.run("SELECT feed.start_worker()");

@@ -21,6 +21,18 @@ fn workers_start_deliver_and_stop() {
 }
 
 #[test]
+fn a_procedure_of_the_users_own_can_fan_out() {
+    let (_server, mut db) = feed(&[]);
+    db.subscribe(1, 2);
+    db.run(
+        "DO $$ BEGIN
+             FOR n IN 1..3 LOOP PERFORM feed.publish(2, n::text); CALL feed.fan_out(); END LOOP;
+         END $$",
+    );
+    assert_eq!(db.text("SELECT body FROM feed.timeline(1)"), "3\n2\n1");
+}
+
+#[test]
 fn a_worker_killed_between_batches_loses_and_doubles_nothing() {
     let (server, mut db) = feed(&["shardid_feed.batch_size = 5"]);
     db.run("SELECT feed.follow(n, 0), feed.timeline(n) FROM generate_series(1, 20) AS n");

@@ -2,12 +2,12 @@
 
 CREATE SCHEMA feed;
 COMMENT ON SCHEMA feed IS 'A news feed on the shards';
-GRANT USAGE ON SCHEMA feed TO PUBLIC;
 
 CREATE TABLE feed.config (
-    singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
-    user_kind text NOT NULL CHECK (user_kind IN ('key', 'id')),
-    set_up_by name NOT NULL DEFAULT current_user
+    singleton   boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+    user_kind   text NOT NULL CHECK (user_kind IN ('key', 'id')),
+    shard_count bigint CHECK (shard_count > 0), -- null if users' IDs name their shards
+    set_up_by   name NOT NULL DEFAULT current_user
 );
 COMMENT ON TABLE feed.config IS 'One row, written by feed.setup. The worker that starts at boot runs as set_up_by';
 SELECT pg_catalog.pg_extension_config_dump('feed.config', '');
@@ -20,7 +20,23 @@ COMMENT ON FUNCTION feed.require_administrator() IS 'Internal: refuses a role th
 -- Any administrator of shardid may write the row, and none may put another role's name in it.
 CREATE TRIGGER require_administrator BEFORE INSERT ON feed.config
     FOR EACH STATEMENT EXECUTE FUNCTION feed.require_administrator();
-GRANT SELECT, INSERT (user_kind) ON feed.config TO PUBLIC;
+
+-- Takes back whatever ALTER DEFAULT PRIVILEGES has given away.
+DO $$
+DECLARE
+    role text;
+BEGIN
+    FOR role IN
+        SELECT CASE grantee WHEN 0::oid THEN 'PUBLIC' ELSE grantee::regrole::text END
+        FROM pg_catalog.pg_default_acl, pg_catalog.aclexplode(defaclacl) WHERE grantee <> defaclrole
+    LOOP
+        EXECUTE 'REVOKE ALL ON feed.config FROM ' || role;
+        EXECUTE 'REVOKE ALL ON SCHEMA feed FROM ' || role;
+    END LOOP;
+END
+$$;
+GRANT USAGE ON SCHEMA feed TO PUBLIC;
+GRANT SELECT, INSERT (user_kind, shard_count) ON feed.config TO PUBLIC;
 
 CREATE FUNCTION feed.prepare_setup(user_kind text) RETURNS text
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp

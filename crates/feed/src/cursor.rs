@@ -54,7 +54,7 @@ impl Cursor {
         let refuse = |reason: &str| -> ! {
             let shown: String = text.chars().take(40).collect();
             Error::new(ERRCODE_INVALID_TEXT_REPRESENTATION, format!("cursor \"{shown}\" {reason}"))
-                .hint("Pass the cursor of the last row that feed.ranked returned, or null for the first page.")
+                .hint("Pass the last cursor that feed.ranked returned, or null for the first page.")
                 .raise()
         };
         match Self::decode(text.trim()) {

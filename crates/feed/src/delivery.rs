@@ -38,7 +38,8 @@ pub fn lock_queue() {
 /// Takes an event until this transaction ends, so a worker that dies gives it up at once.
 pub fn claim(event: i64) -> bool {
     const CLAIM: &str = "
-        SELECT pg_try_advisory_xact_lock_shared($1::integer, 0) AND pg_try_advisory_xact_lock($2::integer, hashint8($3))";
+        SELECT pg_try_advisory_xact_lock_shared($1::integer, 0)
+           AND pg_try_advisory_xact_lock($2::integer, hashint8($3))";
     spi::query(CLAIM, &[QUEUE_LOCK.into(), EVENT_LOCKS.into(), event.into()]).remove(0).bool()
 }
 

@@ -11,22 +11,30 @@ use crate::value::{Row, Text};
 /// times, in a stripe that no other transaction holds. It returns the ID changed, or null.
 macro_rules! counted {
     ($sign:literal, $change:literal) => {
-        Statement::query(concat!(
-                "WITH post AS (SELECT author_id FROM {shard}.feed_posts WHERE id = $1),
-                      changed AS (", $change, " RETURNING id, kind, ", $sign, " AS sign),
-                      delta AS (SELECT sign * (kind = 'like')::integer AS likes,
-                                       sign * (kind = 'comment')::integer AS comments,
-                                       sign * (kind = 'share')::integer AS shares FROM changed),
-                      free AS (SELECT stripe FROM {shard}.feed_counts WHERE post_id = $1 AND EXISTS (TABLE delta)
-                               LIMIT 1 FOR UPDATE SKIP LOCKED),
-                      updated AS (UPDATE {shard}.feed_counts AS counts
-                                  SET likes = counts.likes + delta.likes, comments = counts.comments + delta.comments,
-                                      shares = counts.shares + delta.shares
-                                  FROM delta WHERE post_id = $1 AND stripe = (TABLE free)),
-                      inserted AS (INSERT INTO {shard}.feed_counts (post_id, likes, comments, shares)
-                                   SELECT $1, * FROM delta WHERE NOT EXISTS (TABLE free))
-                 SELECT (SELECT id FROM changed) FROM post"
-            ), "id bigint")
+        Statement::query(
+            concat!(
+                "WITH changed AS (",
+                $change,
+                " RETURNING id, kind, ",
+                $sign,
+                " AS sign),
+                 delta AS (SELECT sign * (kind = 'like')::integer AS likes,
+                                  sign * (kind = 'comment')::integer AS comments,
+                                  sign * (kind = 'share')::integer AS shares FROM changed),
+                 free AS (SELECT stripe FROM {shard}.feed_counts
+                          WHERE post_id = $1 AND EXISTS (TABLE delta)
+                          LIMIT 1 FOR UPDATE SKIP LOCKED),
+                 updated AS (UPDATE {shard}.feed_counts AS counts
+                             SET likes = counts.likes + delta.likes,
+                                 comments = counts.comments + delta.comments,
+                                 shares = counts.shares + delta.shares
+                             FROM delta WHERE post_id = $1 AND stripe = (TABLE free)),
+                 inserted AS (INSERT INTO {shard}.feed_counts (post_id, likes, comments, shares)
+                              SELECT $1, * FROM delta WHERE NOT EXISTS (TABLE free))
+                 SELECT (SELECT id FROM changed) FROM {shard}.feed_posts WHERE id = $1"
+            ),
+            "id bigint",
+        )
     };
 }
 
@@ -41,7 +49,7 @@ pub fn add(
     const ADD: Statement = counted!(
         "1",
         "INSERT INTO {shard}.feed_engagements (post_id, author_id, user_id, kind, body)
-         SELECT $1, author_id, $2, $3, $4 FROM post
+         SELECT $1, author_id, $2, $3, $4 FROM {shard}.feed_posts WHERE id = $1
          ON CONFLICT (post_id, user_id) WHERE kind = 'like' DO NOTHING"
     );
     posts::run_on(shards, post, &ADD, &[user.into(), kind.into(), body.into()])
@@ -64,10 +72,14 @@ pub fn comments(
     before: i64,
     size: usize,
 ) -> Vec<(i64, UserId, Text)> {
-    const COMMENTS: Statement = Statement::query("SELECT page.* FROM {shard}.feed_posts AS post
+    const COMMENTS: Statement = Statement::query(
+        "SELECT page.* FROM {shard}.feed_posts AS post
          LEFT JOIN (SELECT id, user_id, body FROM {shard}.feed_engagements
-                    WHERE post_id = $1 AND kind = 'comment' AND id < $2 ORDER BY id DESC LIMIT $3) AS page ON true
-         WHERE post.id = $1 ORDER BY page.id DESC", "id bigint, user_id bigint, body text");
+                    WHERE post_id = $1 AND kind = 'comment' AND id < $2
+                    ORDER BY id DESC LIMIT $3) AS page ON true
+         WHERE post.id = $1 ORDER BY page.id DESC",
+        "id bigint, user_id bigint, body text",
+    );
     let rows = posts::run_on(shards, post, &COMMENTS, &[before.into(), (size as i64).into()]);
     rows.into_iter()
         .filter_map(|mut row| Some((row.nullable(Row::int)?, row.int(), row.text())))
@@ -82,7 +94,8 @@ pub fn interactions(
     since: i64,
 ) -> HashMap<UserId, i64> {
     const INTERACTIONS: Statement = Statement::query(
-        "SELECT author_id, count(*) FROM {shard}.feed_engagements WHERE user_id = $1 AND id >= $2 GROUP BY 1",
+        "SELECT author_id, count(*) FROM {shard}.feed_engagements
+         WHERE user_id = $1 AND id >= $2 GROUP BY 1",
         "author_id bigint, count bigint",
     );
     let homes: BTreeSet<Shard> = posts.iter().map(|post| id::shard(post.id)).collect();

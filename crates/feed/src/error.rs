@@ -37,6 +37,11 @@ impl Error {
         )
     }
 
+    /// Whether it is what a statement gets where a shard has moved away.
+    pub fn is_missing_shard(&self) -> bool {
+        matches!(self.code, ERRCODE_UNDEFINED_TABLE | ERRCODE_INVALID_SCHEMA_NAME)
+    }
+
     pub fn raise(self) -> ! {
         self.report(PgLogLevel::ERROR);
         unreachable!("an ERROR does not return")

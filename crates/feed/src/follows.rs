@@ -9,23 +9,28 @@ use crate::value::Value;
 use crate::{inbox, settings, shortcuts};
 
 pub fn follow(shards: &Shards, follower: UserId, followee: UserId) -> bool {
-    const FOLLOW: Statement = Statement::query("WITH added AS (INSERT INTO {shard}.feed_follows VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING 1)
-         INSERT INTO {shard}.feed_events (kind, user_id, object_id) SELECT 'follow', $1, $2 FROM added
-         RETURNING id", "id bigint");
+    const FOLLOW: Statement = Statement::query(
+        "WITH added AS (INSERT INTO {shard}.feed_follows VALUES ($1, $2)
+                        ON CONFLICT DO NOTHING RETURNING 1)
+         INSERT INTO {shard}.feed_events (kind, user_id, object_id)
+         SELECT 'follow', $1, $2 FROM added RETURNING id",
+        "id bigint",
+    );
     if follower == followee {
-        Error::new(
-            ERRCODE_INVALID_PARAMETER_VALUE,
-            format!("user {follower} cannot follow themselves"),
-        )
-        .raise();
+        let message = format!("user {follower} cannot follow themselves");
+        Error::new(ERRCODE_INVALID_PARAMETER_VALUE, message).raise();
     }
     change(shards, &FOLLOW, follower, followee)
 }
 
 pub fn unfollow(shards: &Shards, follower: UserId, followee: UserId) -> bool {
-    const UNFOLLOW: Statement = Statement::query("WITH removed AS (DELETE FROM {shard}.feed_follows WHERE follower_id = $1 AND followee_id = $2 RETURNING 1)
-         INSERT INTO {shard}.feed_events (kind, user_id, object_id) SELECT 'follow', $1, $2 FROM removed
-         RETURNING id", "id bigint");
+    const UNFOLLOW: Statement = Statement::query(
+        "WITH removed AS (DELETE FROM {shard}.feed_follows
+                          WHERE follower_id = $1 AND followee_id = $2 RETURNING 1)
+         INSERT INTO {shard}.feed_events (kind, user_id, object_id)
+         SELECT 'follow', $1, $2 FROM removed RETURNING id",
+        "id bigint",
+    );
     change(shards, &UNFOLLOW, follower, followee)
 }
 
@@ -55,9 +60,11 @@ pub fn among(shards: &Shards, follower: UserId, mut authors: Vec<UserId>) -> Has
     // OFFSET keeps the planner from reading all of the user's follows instead.
     const AMONG: Statement = Statement::query(
         "SELECT author FROM unnest($2) AS author
-         WHERE EXISTS (SELECT FROM {shard}.feed_follows WHERE follower_id = $1 AND followee_id = author OFFSET 0)",
+         WHERE EXISTS (SELECT FROM {shard}.feed_follows
+                       WHERE follower_id = $1 AND followee_id = author OFFSET 0)",
         "followee_id bigint",
-    ).or(shortcuts::followed);
+    )
+    .or(shortcuts::followed);
     authors.sort_unstable();
     authors.dedup();
     let rows =
@@ -69,7 +76,8 @@ pub fn among(shards: &Shards, follower: UserId, mut authors: Vec<UserId>) -> Has
 /// `event` keeps a removal that a dead worker left on its way from undoing a later follow.
 pub fn mirror(shards: &Shards, follower: UserId, author: UserId, event: i64) {
     const ADD: Statement = Statement::command(
-        "WITH added AS (INSERT INTO {shard}.feed_followers VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING 1),
+        "WITH added AS (INSERT INTO {shard}.feed_followers VALUES ($1, $2, $3)
+                        ON CONFLICT DO NOTHING RETURNING 1),
               confirmed AS (UPDATE {shard}.feed_followers SET event_id = $3
                             WHERE author_id = $1 AND follower_id = $2 AND event_id < $3),
               counted AS (INSERT INTO {shard}.feed_authors AS author SELECT $1, 1 FROM added
@@ -79,7 +87,8 @@ pub fn mirror(shards: &Shards, follower: UserId, author: UserId, event: i64) {
     const REMOVE: Statement = Statement::command(
         "WITH removed AS (DELETE FROM {shard}.feed_followers
                           WHERE author_id = $1 AND follower_id = $2 AND event_id <= $3 RETURNING 1)
-         UPDATE {shard}.feed_authors SET followers = followers - 1 WHERE author_id = $1 AND EXISTS (TABLE removed)",
+         UPDATE {shard}.feed_authors SET followers = followers - 1
+         WHERE author_id = $1 AND EXISTS (TABLE removed)",
     );
     let statement = if among(shards, follower, vec![author]).is_empty() { &REMOVE } else { &ADD };
     shards.run(shards.of_user(author), statement, &[author.into(), follower.into(), event.into()]);
@@ -88,18 +97,27 @@ pub fn mirror(shards: &Shards, follower: UserId, author: UserId, event: i64) {
 /// Holds the author against the threshold, queues a promotion if they have passed it, and
 /// says whether they are a celebrity.
 pub fn classify(shards: &Shards, author: UserId) -> bool {
-    const CLASSIFY: Statement = Statement::query("WITH changed AS (UPDATE {shard}.feed_authors SET celebrity = followers > $2
-                          WHERE author_id = $1 AND celebrity <> (followers > $2) RETURNING celebrity),
-              queued AS (INSERT INTO {shard}.feed_events (kind, user_id) SELECT 'promotion', $1 FROM changed WHERE celebrity)
-         SELECT coalesce((TABLE changed), (SELECT celebrity FROM {shard}.feed_authors WHERE author_id = $1), false)", "celebrity boolean");
+    const CLASSIFY: Statement = Statement::query(
+        "WITH changed AS (UPDATE {shard}.feed_authors SET celebrity = followers > $2
+                          WHERE author_id = $1 AND celebrity <> (followers > $2)
+                          RETURNING celebrity),
+              queued AS (INSERT INTO {shard}.feed_events (kind, user_id)
+                         SELECT 'promotion', $1 FROM changed WHERE celebrity)
+         SELECT coalesce((TABLE changed),
+                         (SELECT celebrity FROM {shard}.feed_authors WHERE author_id = $1), false)",
+        "celebrity boolean",
+    );
     let parameters = [author.into(), settings::celebrity_threshold().into()];
     shards.run(shards.of_user(author), &CLASSIFY, &parameters).remove(0).bool()
 }
 
 /// One batch of an author's followers, and the first of the next batch if there is one.
 pub fn batch(shards: &Shards, author: UserId, from: UserId) -> (Vec<UserId>, Option<UserId>) {
-    const BATCH: Statement = Statement::query("SELECT ARRAY(SELECT follower_id FROM {shard}.feed_followers
-                      WHERE author_id = $1 AND follower_id >= $2 ORDER BY follower_id LIMIT $3 + 1)", "followers bigint[]");
+    const BATCH: Statement = Statement::query(
+        "SELECT ARRAY(SELECT follower_id FROM {shard}.feed_followers
+                      WHERE author_id = $1 AND follower_id >= $2 ORDER BY 1 LIMIT $3 + 1)",
+        "followers bigint[]",
+    );
     let size = settings::batch_size();
     let mut followers = shards
         .run(shards.of_user(author), &BATCH, &[author.into(), from.into(), size.into()])

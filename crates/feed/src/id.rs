@@ -22,6 +22,7 @@ pub fn floor(milliseconds: i64) -> i64 {
 
 /// The clock's time, since the epoch.
 pub fn now_ms() -> i64 {
-    const NOW: &str = "SELECT greatest(0, extract(epoch FROM clock_timestamp() - shardid.epoch()) * 1000)::bigint";
+    const NOW: &str = "
+        SELECT greatest(0, extract(epoch FROM clock_timestamp() - shardid.epoch()) * 1000)::bigint";
     spi::query(NOW, &[]).remove(0).int()
 }

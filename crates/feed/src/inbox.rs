@@ -22,11 +22,16 @@ pub struct Inbox {
 /// The user's inbox, built now if there is none. Where nothing may be written, a missing
 /// one is complete for no ID, which sends the reader to the posts.
 pub fn open(shards: &Shards, user: UserId) -> Inbox {
-    const READ: Statement = Statement::query("SELECT older, recent, complete_from, celebrities, read_at < statement_timestamp() - $2 * interval '1 ms'
-         FROM {shard}.feed_inboxes WHERE user_id = $1", "older bigint[], recent bigint[], complete_from bigint, celebrities bigint[], stale boolean");
+    const READ: Statement = Statement::query(
+        "SELECT older, recent, complete_from, celebrities,
+                read_at < statement_timestamp() - $2 * interval '1 ms'
+         FROM {shard}.feed_inboxes WHERE user_id = $1",
+        "older bigint[], recent bigint[], complete_from bigint, celebrities bigint[], stale bool",
+    );
     const TOUCH: Statement = Statement::command(
         "UPDATE {shard}.feed_inboxes SET read_at = statement_timestamp()
-         WHERE user_id = (SELECT user_id FROM {shard}.feed_inboxes WHERE user_id = $1 FOR UPDATE SKIP LOCKED)",
+         WHERE user_id = (SELECT user_id FROM {shard}.feed_inboxes WHERE user_id = $1
+                          FOR UPDATE SKIP LOCKED)",
     );
     let home = shards.home(user);
     let touch_ms = settings::inbox_expiry_s() * 1000 / TOUCHES_PER_EXPIRY;
@@ -48,8 +53,9 @@ pub fn open(shards: &Shards, user: UserId) -> Inbox {
 /// Workers cannot see the new inbox until it commits, so it queues a refill for what they deliver meanwhile.
 fn build(shards: &Shards, user: UserId) -> Inbox {
     const CREATE: Statement = Statement::command(
-        "WITH created AS (INSERT INTO {shard}.feed_inboxes (user_id, older, complete_from, celebrities)
-                          VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1)
+        "WITH created AS (
+             INSERT INTO {shard}.feed_inboxes (user_id, older, complete_from, celebrities)
+             VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1)
          INSERT INTO {shard}.feed_events (kind, user_id) SELECT 'refill', $1 FROM created",
     );
     let Harvest { ids, celebrities } = posts::harvest(shards, &follows::followees(shards, user));
@@ -62,7 +68,8 @@ fn build(shards: &Shards, user: UserId) -> Inbox {
 pub fn discard(shards: &Shards, user: UserId) {
     const DISCARD: Statement = Statement::command(
         "DELETE FROM {shard}.feed_inboxes
-         WHERE user_id = (SELECT user_id FROM {shard}.feed_inboxes WHERE user_id = $1 FOR UPDATE SKIP LOCKED)",
+         WHERE user_id = (SELECT user_id FROM {shard}.feed_inboxes WHERE user_id = $1
+                          FOR UPDATE SKIP LOCKED)",
     );
     shards.run(shards.of_user(user), &DISCARD, &[user.into()]);
 }
@@ -84,14 +91,18 @@ pub fn deliver(shards: &Shards, users: &[UserId], post: PostId) {
 /// Adds a harvest to inboxes, and trims them. If the harvest was cut short it fills them, which
 /// lifts `complete_from` above what it left out.
 pub fn merge(shards: &Shards, users: &[UserId], harvest: &Harvest) {
-    const MERGE: Statement = Statement::query("UPDATE {shard}.feed_inboxes
+    const MERGE: Statement = Statement::query(
+        "UPDATE {shard}.feed_inboxes
          SET (older, complete_from) = (
                  SELECT ids, coalesce(ids[$4], complete_from)
                  FROM (SELECT ARRAY(SELECT DISTINCT id FROM unnest(older || recent || $2) AS id
-                                    WHERE id >= complete_from ORDER BY id DESC LIMIT $4) OFFSET 0) AS kept (ids)),
+                                    WHERE id >= complete_from ORDER BY id DESC LIMIT $4)
+                       OFFSET 0) AS kept (ids)),
              recent = '{}',
              celebrities = ARRAY(SELECT DISTINCT unnest(celebrities || $3))
-         WHERE user_id = ANY ($1) RETURNING user_id", "user_id bigint");
+         WHERE user_id = ANY ($1) RETURNING user_id",
+        "user_id bigint",
+    );
     let parameters =
         [harvest.ids[..].into(), harvest.celebrities[..].into(), settings::inbox_size().into()];
     shards.gather_users(&MERGE, users, &parameters);

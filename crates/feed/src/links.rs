@@ -13,6 +13,13 @@ use crate::value::{Row, Text, Value};
 /// The planner's time grows faster than the number of branches in a query.
 const SHARDS_PER_QUERY: usize = 100;
 
+/// A delivery must be on the other server's disk before its event is deleted.
+const SESSION: &str = "
+    SET search_path = pg_catalog, pg_temp;
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off';
+    SET default_transaction_isolation = 'read committed';";
+
 thread_local! {
     /// A link is taken out while in use, so one that an error left in an unknown state is opened afresh.
     static IDLE: RefCell<HashMap<String, Link>> = RefCell::default();
@@ -71,22 +78,22 @@ impl Link {
         const FIND: &str = "
             SELECT extnamespace::regnamespace::text, concat(srvoptions)
             FROM pg_extension, pg_foreign_server WHERE extname = 'dblink' AND srvname = $1::name";
+        const CLOSE: &str = "
+            SELECT {dblink}.dblink_disconnect($1)
+            WHERE $1 = ANY ({dblink}.dblink_get_connections())";
         let Some(mut row) = spi::query(FIND, &[server.into()]).pop() else {
-            Error::new(
-                ERRCODE_UNDEFINED_OBJECT,
-                format!("this database has no connection to server \"{server}\""),
-            )
-            .hint("Call the feed's functions on the coordinator.")
-            .raise()
+            let message = format!("this database has no connection to server \"{server}\"");
+            Error::new(ERRCODE_UNDEFINED_OBJECT, message)
+                .hint("Call the feed's functions on the coordinator.")
+                .raise()
         };
         let link = Self { name, dblink: row.string(), options: row.text() };
-        link.call("SELECT {dblink}.dblink_disconnect($1) WHERE $1 = ANY ({dblink}.dblink_get_connections())", &[]);
+        link.call(CLOSE, &[]);
         link.connect(server);
         let planner = shards::PLANNER.iter().map(|(name, value)| {
             format!("SET {} = {};", name.to_string_lossy(), value.to_string_lossy())
         });
-        let settings = planner.collect::<String>()
-            + "SET search_path = pg_catalog, pg_temp; SET default_transaction_isolation = 'read committed'";
+        let settings = SESSION.to_owned() + &planner.collect::<String>();
         link.call("SELECT {dblink}.dblink_exec($1, $2)", &[settings.as_str().into()]);
         link
     }

@@ -25,13 +25,15 @@ pub struct Counts {
 }
 
 pub fn publish(shards: &Shards, author: UserId, body: &[u8], media: Option<&[u8]>) -> PostId {
-    const PUBLISH: Statement = Statement::query("WITH post AS (INSERT INTO {shard}.feed_posts (author_id, body, media) VALUES ($1, $2, $3::jsonb) RETURNING id)
-         INSERT INTO {shard}.feed_events (kind, user_id, object_id) SELECT 'post', $1, id FROM post
-         RETURNING object_id", "id bigint");
-    shards
-        .run(shards.home(author), &PUBLISH, &[author.into(), Some(body).into(), media.into()])
-        .remove(0)
-        .int()
+    const PUBLISH: Statement = Statement::query(
+        "WITH post AS (INSERT INTO {shard}.feed_posts (author_id, body, media)
+                       VALUES ($1, $2, $3::jsonb) RETURNING id)
+         INSERT INTO {shard}.feed_events (kind, user_id, object_id)
+         SELECT 'post', $1, id FROM post RETURNING object_id",
+        "id bigint",
+    );
+    let parameters = [author.into(), Some(body).into(), media.into()];
+    shards.run(shards.home(author), &PUBLISH, &parameters).remove(0).int()
 }
 
 pub fn edit(shards: &Shards, post: PostId, body: &[u8]) {
@@ -76,16 +78,19 @@ pub fn fetch(shards: &Shards, ids: &[PostId], detail: Detail) -> Vec<Post> {
     // A row for each stripe: adding them up here is cheaper than starting an aggregate on each shard.
     const WHOLE: Statement = Statement::query(
         "SELECT likes, comments, shares, id, author_id, body, media FROM {shard}.feed_posts
-         LEFT JOIN LATERAL (SELECT * FROM {shard}.feed_counts WHERE post_id = id OFFSET 0) AS stripes ON true
+         LEFT JOIN LATERAL (SELECT * FROM {shard}.feed_counts WHERE post_id = id OFFSET 0) s ON true
          WHERE id = ANY ($1)",
-        "likes bigint, comments bigint, shares bigint, id bigint, author_id bigint, body text, media text",
-    ).or(shortcuts::whole_posts);
+        "likes bigint, comments bigint, shares bigint, id bigint, author_id bigint,
+         body text, media text",
+    )
+    .or(shortcuts::whole_posts);
     const COUNTS: Statement = Statement::query(
         "SELECT likes, comments, shares, id, author_id FROM {shard}.feed_posts
-         LEFT JOIN LATERAL (SELECT * FROM {shard}.feed_counts WHERE post_id = id OFFSET 0) AS stripes ON true
+         LEFT JOIN LATERAL (SELECT * FROM {shard}.feed_counts WHERE post_id = id OFFSET 0) s ON true
          WHERE id = ANY ($1)",
         "likes bigint, comments bigint, shares bigint, id bigint, author_id bigint",
-    ).or(shortcuts::counted_posts);
+    )
+    .or(shortcuts::counted_posts);
     let statement = match detail {
         Detail::Whole => &WHOLE,
         Detail::Counts => &COUNTS,
@@ -121,9 +126,12 @@ pub fn newest(
     range: Range<PostId>,
     count: usize,
 ) -> Vec<PostId> {
-    const NEWEST: Statement = Statement::query("SELECT id FROM unnest($1) AS author,
-                        LATERAL (SELECT id FROM {shard}.feed_posts WHERE author_id = author AND id >= $2 AND id < $3
-                                 ORDER BY id DESC LIMIT $4) AS posts", "id bigint");
+    const NEWEST: Statement = Statement::query(
+        "SELECT id FROM unnest($1) AS author,
+         LATERAL (SELECT id FROM {shard}.feed_posts WHERE author_id = author AND id >= $2 AND id < $3
+                  ORDER BY id DESC LIMIT $4) AS posts",
+        "id bigint",
+    );
     const OF_FEW: Statement = NEWEST.or(shortcuts::newest_posts);
     // For many authors SQL is faster, because it need not visit the table.
     let statement = if authors.len() <= 32 { &OF_FEW } else { &NEWEST };
@@ -152,11 +160,15 @@ pub struct Harvest {
 
 pub fn harvest(shards: &Shards, authors: &[UserId]) -> Harvest {
     // One snapshot for both: a post that it misses must be delivered, or its author listed or promoted later.
-    const HARVEST: Statement = Statement::query("SELECT ARRAY(SELECT id FROM unnest($1) AS author,
-                                     LATERAL (SELECT id FROM {shard}.feed_posts WHERE author_id = author
-                                              ORDER BY id DESC LIMIT $2) AS posts
+    const HARVEST: Statement = Statement::query(
+        "SELECT ARRAY(SELECT id FROM unnest($1) AS author,
+                      LATERAL (SELECT id FROM {shard}.feed_posts WHERE author_id = author
+                               ORDER BY id DESC LIMIT $2) AS posts
                       ORDER BY id DESC LIMIT $2) AS ids,
-                ARRAY(SELECT author_id FROM {shard}.feed_authors WHERE author_id = ANY ($1) AND celebrity) AS celebrities", "ids bigint[], celebrities bigint[]");
+                ARRAY(SELECT author_id FROM {shard}.feed_authors
+                      WHERE author_id = ANY ($1) AND celebrity) AS celebrities",
+        "ids bigint[], celebrities bigint[]",
+    );
     let size = settings::inbox_size();
     let (mut ids, mut celebrities) = (Vec::new(), Vec::new());
     for mut row in shards.gather_users(&HARVEST, authors, &[size.into()]) {

@@ -45,12 +45,14 @@ impl<'a> Sweep<'a> {
         })
     }
 
-    /// Tries twice, because a shard may move between reading the map and reaching it.
+    /// Tries again if a shard has moved away since the map was read.
     fn run<T>(&mut self, work: impl Fn(&Shards) -> T) -> Result<T, Setback> {
         let mut attempt = || self.transactions.run(|| Shards::with(&work));
-        match attempt().or_else(|first| {
-            if first.is_passing() { Err(first) } else { attempt().map_err(|_| first) }
-        }) {
+        let outcome = match attempt() {
+            Err(error) if error.is_missing_shard() => attempt(),
+            outcome => outcome,
+        };
+        match outcome {
             Ok(result) => Ok(result),
             Err(error) if error.is_passing() => {
                 self.obstacle = Some(error);
@@ -155,12 +157,10 @@ fn require_safe_without_commits(has_remote_shards: bool) {
     } else {
         return;
     };
-    Error::new(
-        ERRCODE_ACTIVE_SQL_TRANSACTION,
-        format!("cannot fan out inside this transaction: {reason}"),
-    )
-    .hint("Run CALL feed.fan_out() on its own.")
-    .raise()
+    Error::new(ERRCODE_ACTIVE_SQL_TRANSACTION, reason)
+        .during("cannot fan out inside this transaction")
+        .hint("Run CALL feed.fan_out() on its own.")
+        .raise()
 }
 
 /// Delivers everything queued, and raises an error at the end if some of it could not be.

@@ -66,9 +66,7 @@ pub fn schema(shard: Shard) -> String {
 
 impl Shards {
     pub fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
-        const MODULUS: &str = "
-            SELECT (SELECT shard_count::bigint FROM shardid.config WHERE user_kind = 'key') FROM feed.config";
-        let Some(mut row) = spi::query(MODULUS, &[]).pop() else {
+        let Some(mut row) = spi::query("SELECT shard_count FROM feed.config", &[]).pop() else {
             Error::new(
                 ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                 "the feed is not set up in this database",
@@ -113,7 +111,8 @@ impl Shards {
     /// Each server, with its shards.
     pub fn by_server(&self) -> Vec<(String, Vec<Shard>)> {
         const ALL: &str = "
-            SELECT server, array_agg(shard::bigint ORDER BY shard) FROM shardid.shard_map GROUP BY 1 ORDER BY 1";
+            SELECT server, array_agg(shard::bigint ORDER BY shard)
+            FROM shardid.shard_map GROUP BY 1 ORDER BY 1";
         spi::query(ALL, &[]).into_iter().map(|mut row| (row.string(), row.ints())).collect()
     }
 
@@ -161,17 +160,16 @@ impl Shards {
         })
     }
 
-    /// A moving shard may leave between our reading the map and reaching it. Then read the map again.
+    /// A shard may leave between our reading the map and reaching it. Then read the map again.
+    /// That takes a subtransaction, which an active local shard is spared.
     fn following_moves<T>(&self, shards: &[Shard], work: impl Fn() -> T) -> T {
         self.locate(shards);
-        if shards
-            .iter()
-            .all(|shard| self.placement(*shard).is_none_or(|placement| placement.active))
-        {
+        let settled = |placement: Placement| placement.active && placement.server.is_none();
+        if shards.iter().all(|shard| self.placement(*shard).is_none_or(settled)) {
             return work();
         }
         pg::transaction::attempt(&work).unwrap_or_else(|error| {
-            if !matches!(error.code, ERRCODE_UNDEFINED_TABLE | ERRCODE_INVALID_SCHEMA_NAME) {
+            if !error.is_missing_shard() {
                 error.raise();
             }
             self.placements.borrow_mut().clear();
@@ -215,7 +213,8 @@ impl Shards {
 
     fn locate(&self, shards: &[Shard]) {
         const PLACEMENTS: &str = "
-            SELECT shard::bigint, nullif(server, 'local'), state = 'active' FROM shardid.shard_map WHERE shard = ANY ($1)";
+            SELECT shard::bigint, nullif(server, 'local'), state = 'active'
+            FROM shardid.shard_map WHERE shard = ANY ($1)";
         let mut placements = self.placements.borrow_mut();
         let missing: Vec<Shard> =
             shards.iter().copied().filter(|shard| !placements.contains_key(shard)).collect();

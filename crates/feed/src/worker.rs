@@ -21,25 +21,24 @@ const NAP: Duration = Duration::from_millis(100);
 const NAP_AFTER_FAILURE: Duration = Duration::from_secs(2);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
 
-fn builder(name: &str, function: &str) -> BackgroundWorkerBuilder {
+/// Each kind of process enters by the symbol of its name.
+fn builder(name: &str) -> BackgroundWorkerBuilder {
     BackgroundWorkerBuilder::new(name)
         .set_library("shardid_feed")
-        .set_function(function)
+        .set_function(&name.replace(' ', "_"))
         .enable_spi_access()
 }
 
-fn spawn(name: &str, function: &str, database: Oid, role: Oid) -> DynamicBackgroundWorker {
-    let spawned = builder(name, function)
+fn spawn(name: &str, database: Oid, role: Oid) -> DynamicBackgroundWorker {
+    let spawned = builder(name)
         .set_extra(&format!("{} {}", database.to_u32(), role.to_u32()))
         .set_notify_pid(std::process::id().cast_signed())
         .load_dynamic();
     spawned.unwrap_or_else(|_| {
-        Error::new(
-            ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
-            format!("cannot start a {name}: no slot is free"),
-        )
-        .hint("Raise max_worker_processes.")
-        .raise()
+        let message = format!("cannot start a {name}: no slot is free");
+        Error::new(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, message)
+            .hint("Raise max_worker_processes.")
+            .raise()
     })
 }
 
@@ -55,7 +54,8 @@ fn connect() -> Transactions {
 /// The process IDs of this database's workers, as far as the current role may see them.
 fn running() -> Vec<i64> {
     const RUNNING: &str = "
-        SELECT ARRAY(SELECT pid::bigint FROM pg_stat_activity WHERE datname = current_database() AND backend_type = $1)";
+        SELECT ARRAY(SELECT pid::bigint FROM pg_stat_activity
+                     WHERE datname = current_database() AND backend_type = $1)";
     spi::query("SELECT pg_stat_clear_snapshot()", &[]);
     spi::query(RUNNING, &[WORKER.into()]).remove(0).ints()
 }
@@ -63,7 +63,7 @@ fn running() -> Vec<i64> {
 /// Starts a worker as the current role, and waits until it has connected.
 pub fn start() -> i32 {
     Shards::with(|_| ());
-    let worker = spawn(WORKER, "shardid_feed_worker", process::database(), process::user());
+    let worker = spawn(WORKER, process::database(), process::user());
     while let Ok(pid) = worker.wait_for_startup() {
         if running().contains(&pid.into()) {
             return pid;
@@ -133,16 +133,13 @@ fn has_extension(transactions: &mut Transactions) -> bool {
 }
 
 pub fn register_launcher() {
-    builder("shardid_feed launcher", "shardid_feed_launcher")
-        .set_restart_time(Some(Duration::from_secs(10)))
-        .load();
+    builder("shardid_feed launcher").set_restart_time(Some(Duration::from_secs(10))).load();
 }
 
 pub fn launcher_main() {
     for database in connect().run(process::databases).unwrap_or_else(|error| error.raise()) {
         // Whatever becomes of one scout, the next database gets its own.
-        _ = spawn("shardid_feed scout", "shardid_feed_scout", database, Oid::INVALID)
-            .wait_for_shutdown();
+        _ = spawn("shardid_feed scout", database, Oid::INVALID).wait_for_shutdown();
     }
     // Only a process that is still registered is started again after a crash.
     loop {
@@ -154,16 +151,10 @@ pub fn scout_main() {
     const ROLE: &str = "SELECT quote_ident(set_up_by)::regrole::oid::bigint FROM feed.config";
     let mut transactions = connect();
     if has_extension(&mut transactions) {
-        for mut row in
-            transactions.run(|| spi::query(ROLE, &[])).unwrap_or_else(|error| error.raise())
-        {
-            _ = spawn(
-                WORKER,
-                "shardid_feed_worker",
-                process::database(),
-                Oid::from_u32(row.int() as u32),
-            )
-            .wait_for_startup();
+        let rows = transactions.run(|| spi::query(ROLE, &[])).unwrap_or_else(|error| error.raise());
+        for mut row in rows {
+            let role = Oid::from_u32(row.int() as u32);
+            _ = spawn(WORKER, process::database(), role).wait_for_startup();
         }
     }
 }
