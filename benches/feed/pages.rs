@@ -6,7 +6,7 @@ use shardid_harness::Connection;
 
 use crate::graph::READERS;
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 6;
 
 const JOIN: &str = "
     SELECT posts.* FROM follows JOIN posts ON author = followee

@@ -91,7 +91,7 @@ pub fn deliver(shards: &Shards, users: &[UserId], post: PostId) {
 /// Adds a harvest to inboxes, and trims them. If the harvest was cut short it fills them, which
 /// lifts `complete_from` above what it left out.
 pub fn merge(shards: &Shards, users: &[UserId], harvest: &Harvest) {
-    const MERGE: Statement = Statement::query(
+    const MERGE: Statement = Statement::command(
         "UPDATE {shard}.feed_inboxes
          SET (older, complete_from) = (
                  SELECT ids, coalesce(ids[$4], complete_from)
@@ -100,8 +100,7 @@ pub fn merge(shards: &Shards, users: &[UserId], harvest: &Harvest) {
                        OFFSET 0) AS kept (ids)),
              recent = '{}',
              celebrities = ARRAY(SELECT DISTINCT unnest(celebrities || $3))
-         WHERE user_id = ANY ($1) RETURNING user_id",
-        "user_id bigint",
+         WHERE user_id = ANY ($1)",
     );
     let parameters =
         [harvest.ids[..].into(), harvest.celebrities[..].into(), settings::inbox_size().into()];
@@ -110,10 +109,9 @@ pub fn merge(shards: &Shards, users: &[UserId], harvest: &Harvest) {
 
 /// Tells inboxes to fetch an author's posts when they are read.
 pub fn add_celebrity(shards: &Shards, users: &[UserId], author: UserId) {
-    const ADD: Statement = Statement::query(
+    const ADD: Statement = Statement::command(
         "UPDATE {shard}.feed_inboxes SET celebrities = celebrities || $2
-         WHERE user_id = ANY ($1) AND $2 <> ALL (celebrities) RETURNING user_id",
-        "user_id bigint",
+         WHERE user_id = ANY ($1) AND $2 <> ALL (celebrities)",
     );
     shards.gather_users(&ADD, users, &[author.into()]);
 }

@@ -1,7 +1,7 @@
 //! This backend's dblink connections to the other servers, which need shardid but not this extension.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use crate::error::*;
@@ -10,15 +10,13 @@ use crate::pg::{self, spi};
 use crate::shards::{self, Call, Statement};
 use crate::value::{Row, Text, Value};
 
-/// The planner's time grows faster than the number of branches in a query.
-const SHARDS_PER_QUERY: usize = 100;
-
 /// A delivery must be on the other server's disk before its event is deleted.
 const SESSION: &str = "
     SET search_path = pg_catalog, pg_temp;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off';
-    SET default_transaction_isolation = 'read committed';";
+    SET default_transaction_isolation = 'read committed';
+    SET plan_cache_mode = force_generic_plan;";
 
 thread_local! {
     /// A link is taken out while in use, so one that an error left in an unknown state is opened afresh.
@@ -49,6 +47,8 @@ struct Link {
     dblink: String,
     /// The foreign server's options when it was opened.
     options: Text,
+    /// The name of each statement that is prepared for a shard.
+    prepared: HashMap<(*const str, Shard), String>,
 }
 
 impl Link {
@@ -87,14 +87,14 @@ impl Link {
                 .hint("Call the feed's functions on the coordinator.")
                 .raise()
         };
-        let link = Self { name, dblink: row.string(), options: row.text() };
+        let link =
+            Self { name, dblink: row.string(), options: row.text(), prepared: HashMap::new() };
         link.call(CLOSE, &[]);
         link.connect(server);
         let planner = shards::PLANNER.iter().map(|(name, value)| {
             format!("SET {} = {};", name.to_string_lossy(), value.to_string_lossy())
         });
-        let settings = SESSION.to_owned() + &planner.collect::<String>();
-        link.call("SELECT {dblink}.dblink_exec($1, $2)", &[settings.as_str().into()]);
+        link.run(&(SESSION.to_owned() + &planner.collect::<String>()));
         link
     }
 
@@ -125,105 +125,97 @@ impl Link {
         spi::query_with(sql, &[("{dblink}", &self.dblink)], &parameters)
     }
 
-    fn send(&self, query: Text) {
+    fn run(&self, commands: &str) {
+        self.call("SELECT {dblink}.dblink_exec($1, $2)", &[commands.into()]);
+    }
+
+    /// Planning a statement would cost the other server more than running it.
+    fn prepare(&mut self, statement: &Statement, calls: &[&Call]) {
+        let mut commands = String::new();
+        if self.prepared.len() >= spi::MAX_PLANS {
+            self.prepared.clear();
+            commands += "DEALLOCATE ALL;";
+        }
+        for (shard, parameters) in calls {
+            let number = self.prepared.len();
+            self.prepared.entry((statement.sql, *shard)).or_insert_with(|| {
+                let types = parenthesised(parameters.iter().map(|value| type_of(value).into()));
+                let types = String::from_utf8_lossy(&types);
+                let sql = statement.sql.replace("{shard}", &shards::schema(*shard));
+                commands += &format!("PREPARE feed_{number} {types} AS {sql};");
+                format!("feed_{number}")
+            });
+        }
+        if !commands.is_empty() {
+            self.run(&commands);
+        }
+    }
+
+    /// Starts the calls, which the server runs as one transaction.
+    fn send(&mut self, statement: &Statement, calls: &[&Call]) {
         // After a failed send there is no result, which would look like an empty one.
         const SEND: &str = "SELECT {dblink}.dblink_send_query($1, $2) = 1";
-        if !self.call(SEND, &[Value::Text(query)]).remove(0).bool() {
+        self.prepare(statement, calls);
+        let execute = |(shard, parameters): &&Call| {
+            let name = &self.prepared[&(statement.sql as *const str, *shard)];
+            let arguments = parenthesised(parameters.iter().map(literal));
+            [b"EXECUTE ", name.as_bytes(), &arguments, b";"].concat()
+        };
+        let query = Value::Text(calls.iter().flat_map(execute).collect());
+        if !self.call(SEND, &[query]).remove(0).bool() {
             Error::new(ERRCODE_CONNECTION_FAILURE, "lost the connection to a shard's server")
                 .raise();
         }
     }
 
-    fn receive(&self, columns: &str) -> Vec<Row> {
+    /// Each call has a result. One more, which is empty, frees the connection.
+    fn receive(self, columns: &str, calls: usize) -> Vec<Row> {
         const RESULT: &str = "SELECT * FROM {dblink}.dblink_get_result($1) AS result ({columns})";
         let blanks = [("{columns}", columns), ("{dblink}", &self.dblink)];
-        let result = || spi::query_with(RESULT, &blanks, &[self.name.as_str().into()]);
-        let rows = result();
-        // The second is empty. It frees the connection, and reports a commit that failed.
-        result();
-        rows
-    }
-
-    fn release(self) {
+        let result = |_| spi::query_with(RESULT, &blanks, &[self.name.as_str().into()]);
+        let rows = (0..=calls).flat_map(result).collect();
         IDLE.with_borrow_mut(|idle| idle.insert(self.name.clone(), self));
-    }
-}
-
-pub fn run(server: &str, statement: &Statement, shard: Shard, parameters: &[Value]) -> Vec<Row> {
-    let link = Link::to(server);
-    link.send(render(statement, shard, parameters));
-    let rows = link.receive(statement.columns);
-    link.release();
-    rows
-}
-
-/// Queries that the servers are working on, each with those still to be sent after it.
-pub struct Pending {
-    columns: &'static str,
-    links: Vec<(Link, std::vec::IntoIter<Text>)>,
-}
-
-pub fn send_all(statement: &Statement, calls: BTreeMap<String, Vec<&Call>>) -> Pending {
-    let start = |(server, calls): (String, Vec<_>)| {
-        let queries: Vec<Text> =
-            calls.chunks(SHARDS_PER_QUERY).map(|calls| union(statement, calls)).collect();
-        let (link, mut queries) = (Link::to(&server), queries.into_iter());
-        link.send(queries.next().expect("a server has a call"));
-        (link, queries)
-    };
-    Pending { columns: statement.columns, links: calls.into_iter().map(start).collect() }
-}
-
-impl Pending {
-    pub fn rows(self) -> Vec<Row> {
-        let mut rows = Vec::new();
-        for (link, queries) in self.links {
-            rows.extend(link.receive(self.columns));
-            for query in queries {
-                link.send(query);
-                rows.extend(link.receive(self.columns));
-            }
-            link.release();
-        }
         rows
     }
 }
 
-/// One query for many shards. `WITH` lets its branches be writes.
-fn union(statement: &Statement, calls: &[&Call]) -> Text {
-    let definitions = calls.iter().map(|(shard, parameters)| {
-        [format!("s{shard} AS (").as_bytes(), &render(statement, *shard, parameters), b")"].concat()
-    });
-    let branches: Vec<String> = calls.iter().map(|(shard, _)| format!(" TABLE s{shard}")).collect();
-    let definitions = definitions.collect::<Vec<_>>().join(&b',');
-    [b"WITH ", definitions.as_slice(), branches.join(" UNION ALL").as_bytes()].concat()
+/// Starts the calls on a server, and returns what waits for their rows.
+pub fn start(
+    server: &str,
+    statement: &Statement,
+    calls: &[&Call],
+) -> impl FnOnce() -> Vec<Row> + use<> {
+    let (mut link, columns, count) = (Link::to(server), statement.columns, calls.len());
+    link.send(statement, calls);
+    move || link.receive(columns, count)
 }
 
-/// dblink has no parameters, so `$1` to `$9` become literals, in one pass that never reads a value as SQL.
-fn render(statement: &Statement, shard: Shard, parameters: &[Value]) -> Text {
-    let sql = statement.sql.replace("{shard}", &shards::schema(shard));
-    let mut pieces = sql.split('$').map(str::as_bytes);
-    let mut query = Text::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        query.extend(literal(&parameters[usize::from(piece[0] - b'1')]));
-        query.extend(&piece[1..]);
+/// SQL has no empty list.
+fn parenthesised(items: impl Iterator<Item = Text>) -> Text {
+    let list = items.collect::<Vec<_>>().join(&b',');
+    if list.is_empty() { list } else { [b"(", &list[..], b")"].concat() }
+}
+
+fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Bool(_) => "boolean",
+        Value::Int(_) => "bigint",
+        Value::Ints(_) => "bigint[]",
+        Value::Text(_) | Value::Null => "text",
     }
-    query
 }
 
 fn literal(value: &Value) -> Text {
     match value {
-        Value::Null => "NULL::text".into(),
+        Value::Null => "NULL".into(),
         Value::Bool(truth) => truth.to_string().into(),
-        Value::Int(number) => format!("'{number}'::bigint").into(),
+        Value::Int(number) => number.to_string().into(),
         Value::Ints(numbers) => {
             let numbers: Vec<String> = numbers.iter().map(i64::to_string).collect();
-            format!("'{{{}}}'::bigint[]", numbers.join(",")).into()
+            format!("'{{{}}}'", numbers.join(",")).into()
         }
         Value::Text(_) => {
-            spi::query("SELECT quote_literal($1) || '::text'", std::slice::from_ref(value))
-                .remove(0)
-                .text()
+            spi::query("SELECT quote_literal($1)", std::slice::from_ref(value)).remove(0).text()
         }
     }
 }

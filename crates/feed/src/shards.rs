@@ -33,7 +33,7 @@ impl Statement {
         Self { sql, columns, shortcut: None }
     }
 
-    /// One that returns no rows.
+    /// One whose result does not matter.
     pub const fn command(sql: &'static str) -> Self {
         Self::query(sql, "status text")
     }
@@ -118,10 +118,7 @@ impl Shards {
 
     /// A local shard runs it in this transaction, and a remote one in a transaction of its own.
     pub fn run(&self, shard: Shard, statement: &Statement, parameters: &[Value]) -> Vec<Row> {
-        self.following_moves(&[shard], || match self.server(shard) {
-            None => run_here(shard, statement, parameters),
-            Some(server) => links::run(&server, statement, shard, parameters),
-        })
+        self.gather(statement, vec![(shard, parameters.into())])
     }
 
     /// For a reader's housekeeping, which must not fail the read or wait long for a lock.
@@ -138,7 +135,7 @@ impl Shards {
     }
 
     /// Runs a statement on many shards, all servers at once, and returns the rows in no order.
-    /// The statement must return rows, be harmless to repeat, and have no `WITH` that writes.
+    /// If one of several shards moves meanwhile, the others run it again.
     fn gather(&self, statement: &Statement, calls: Vec<Call>) -> Vec<Row> {
         let shards: Vec<Shard> = calls.iter().map(|(shard, _)| *shard).collect();
         self.following_moves(&shards, || {
@@ -150,12 +147,14 @@ impl Shards {
                     Some(server) => by_server.entry(server).or_default().push(call),
                 }
             }
-            let pending = links::send_all(statement, by_server);
+            let start =
+                |(server, calls): (String, Vec<_>)| links::start(&server, statement, &calls);
+            let pending: Vec<_> = by_server.into_iter().map(start).collect();
             let mut rows: Vec<Row> = here
                 .iter()
                 .flat_map(|(shard, parameters)| run_here(*shard, statement, parameters))
                 .collect();
-            rows.extend(pending.rows());
+            rows.extend(pending.into_iter().flat_map(|wait| wait()));
             rows
         })
     }

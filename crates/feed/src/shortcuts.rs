@@ -18,19 +18,15 @@ pub fn counted_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
 /// Each post's stripes, or nulls if it has none, followed by its `columns`.
 fn posts(schema: &str, parameters: &[Value], columns: &[&str]) -> Option<Vec<Row>> {
     let [Value::Ints(ids)] = parameters else { return None };
-    let posts = Reader::open(schema, c"feed_posts", c"feed_posts_pkey", columns)?;
-    let counts = Reader::open(
-        schema,
-        c"feed_counts",
-        c"feed_counts_pkey",
-        &["likes", "comments", "shares"],
-    )?;
+    let mut posts = Reader::open(schema, c"feed_posts", c"feed_posts_pkey", columns)?;
+    let kinds = ["likes", "comments", "shares"];
+    let mut counts = Reader::open(schema, c"feed_counts", c"feed_counts_pkey", &kinds)?;
     let mut rows = Vec::new();
-    for key in ids.iter().map(|id| [Key::Equal(0, *id)]) {
-        let Some(post) = posts.last(&key, 1).pop() else { continue };
-        let mut stripes = counts.last(&key, usize::MAX);
+    for key in ids.iter().map(|id| [Key::Equal(1, *id)]) {
+        let Some(post) = posts.last(key, 1).pop() else { continue };
+        let mut stripes = counts.last(key, usize::MAX);
         if stripes.is_empty() {
-            stripes.push(vec![Value::Null; 3]);
+            stripes.push(vec![Value::Null; kinds.len()]);
         }
         rows.extend(stripes.iter().map(|stripe| Row::new([&stripe[..], &post].concat())));
     }
@@ -43,19 +39,18 @@ pub fn newest_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
     else {
         return None;
     };
-    let posts = Reader::open(schema, c"feed_posts", c"feed_posts_by_author", &["id"])?;
+    let mut posts = Reader::open(schema, c"feed_posts", c"feed_posts_by_author", &["id"])?;
     let newest = |author: &i64| {
-        posts.last(
-            &[Key::Equal(0, *author), Key::AtLeast(1, *from), Key::Below(1, *before)],
-            *count as usize,
-        )
+        let keys = [Key::Equal(1, *author), Key::AtLeast(2, *from), Key::Below(2, *before)];
+        posts.last(keys, *count as usize)
     };
     Some(authors.iter().flat_map(newest).map(Row::new).collect())
 }
 
 pub fn followed(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
     let [Value::Int(follower), Value::Ints(authors)] = parameters else { return None };
-    let follows = Reader::open(schema, c"feed_follows", c"feed_follows_pkey", &["followee_id"])?;
-    let find = |author: &i64| follows.last(&[Key::Equal(0, *follower), Key::Equal(1, *author)], 1);
+    let mut follows =
+        Reader::open(schema, c"feed_follows", c"feed_follows_pkey", &["followee_id"])?;
+    let find = |author: &i64| follows.last([Key::Equal(1, *follower), Key::Equal(2, *author)], 1);
     Some(authors.iter().flat_map(find).map(Row::new).collect())
 }

@@ -5,7 +5,7 @@
 use std::ffi::{CStr, CString};
 
 use pgrx::pg_sys::{self, Datum, Oid};
-use pgrx::{AnyElement, FromDatum, IntoDatum, direct_function_call_as_datum};
+use pgrx::{AnyElement, Array, FromDatum, IntoDatum, direct_function_call_as_datum};
 
 use crate::value::{Text, Value};
 
@@ -39,7 +39,8 @@ pub(super) unsafe fn to_value(datum: Datum, null: bool, oid: Oid) -> Value {
         match oid {
             pg_sys::BOOLOID => bool::from_datum(datum, null).map(Value::Bool),
             pg_sys::INT8OID => i64::from_datum(datum, null).map(Value::Int),
-            pg_sys::INT8ARRAYOID => Vec::<i64>::from_datum(datum, null).map(Value::Ints),
+            pg_sys::INT8ARRAYOID => Array::<i64>::from_datum(datum, null)
+                .and_then(|numbers| numbers.as_slice().ok().map(Value::from)),
             pg_sys::TEXTOID => Vec::<u8>::from_datum(datum, null).map(Value::Text),
             pg_sys::JSONBOID if !null => {
                 direct_function_call_as_datum(pg_sys::jsonb_out, &[Some(datum)])

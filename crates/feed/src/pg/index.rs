@@ -1,123 +1,133 @@
 //! Reading a table through one of its indexes, without the executor.
 
 use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Oid};
+use pgrx::pg_sys::{self, Oid, ScanDirection};
 use pgrx::{PgRelation, PgTupleDesc};
 
 use super::datum;
 use crate::value::Value;
 
-/// A condition on a `bigint` column of the index, counted from zero.
+/// A condition on a `bigint` column of the index, counted from one.
 #[derive(Clone, Copy)]
 pub enum Key {
-    Equal(usize, i64),
-    AtLeast(usize, i64),
-    Below(usize, i64),
+    Equal(i16, i64),
+    AtLeast(i16, i64),
+    Below(i16, i64),
 }
 
-pub struct Reader {
+/// An open scan with a snapshot of its own, for any number of lookups by `KEYS` conditions.
+pub struct Reader<const KEYS: usize> {
+    scan: pg_sys::IndexScanDesc,
+    slot: *mut pg_sys::TupleTableSlot,
+    /// The position and type of each column to return.
+    columns: Vec<(usize, Oid)>,
     index: PgRelation,
-    table: PgRelation,
-    /// The number and type of each column to return.
-    columns: Vec<(i32, Oid)>,
+    _table: PgRelation,
 }
 
-impl Reader {
+impl<const KEYS: usize> Reader<KEYS> {
     /// `None` unless the table is as expected and the user may read every row of it. SQL must
     /// then decide, and knows what error to give.
     pub fn open(schema: &str, table: &CStr, index: &CStr, columns: &[&str]) -> Option<Self> {
         let schema = CString::new(schema).ok()?;
-        // SAFETY: the names outlive the calls, and looking up the schema checks USAGE on it.
+        // SAFETY: the name outlives the call, which checks USAGE on the schema.
         let schema = unsafe { pg_sys::LookupExplicitNamespace(schema.as_ptr(), true) };
         let (table, index) = (open(schema, table)?, open(schema, index)?);
-        // SAFETY: both are open, and `rd_index` is null or their row of pg_index.
-        let usable = unsafe {
-            let select = pg_sys::ACL_SELECT as pg_sys::AclMode;
-            let indexes_table =
-                |it: &pg_sys::FormData_pg_index| it.indrelid == table.oid() && it.indisvalid;
-            index.rd_index.as_ref().is_some_and(indexes_table)
-                && (*index.rd_rel).relam == pg_sys::BTREE_AM_OID
-                && !(*table.rd_rel).relrowsecurity
-                && pg_sys::pg_class_aclcheck(table.oid(), pg_sys::GetUserId(), select)
-                    == pg_sys::AclResult::ACLCHECK_OK
-        };
-        if !usable
-            || !table.is_table()
-            || !index.tuple_desc().iter().all(|key| key.atttypid == pg_sys::INT8OID)
-        {
+        if !is_readable(&table) || !is_btree_of_bigints(&index, &table) {
             return None;
         }
         let columns =
             columns.iter().map(|name| column(&table.tuple_desc(), name)).collect::<Option<_>>()?;
-        Some(Self { index, table, columns })
+        // SAFETY: the reader keeps both relations open, and the snapshot registered.
+        let (scan, slot) = unsafe {
+            let scan = pg_sys::index_beginscan(
+                table.as_ptr(),
+                index.as_ptr(),
+                pg_sys::RegisterSnapshot(pg_sys::GetTransactionSnapshot()),
+                #[cfg(feature = "pg18")]
+                null_mut(),
+                KEYS as i32,
+                0,
+            );
+            (scan, pg_sys::table_slot_create(table.as_ptr(), null_mut()))
+        };
+        Some(Self { scan, slot, columns, index, _table: table })
     }
 
-    /// The last `limit` rows in the index's order that meet the keys, which must be in column order.
-    pub fn last(&self, keys: &[Key], limit: usize) -> Vec<Vec<Value>> {
-        let mut keys: Vec<pg_sys::ScanKeyData> =
-            keys.iter().map(|key| self.scan_key(*key)).collect();
+    /// The last `limit` rows in the index's order that meet the keys, which go in column order.
+    pub fn last(&mut self, keys: [Key; KEYS], limit: usize) -> Vec<Vec<Value>> {
+        let mut keys = keys.map(|key| self.scan_key(key));
         let mut rows = Vec::new();
-        // SAFETY: the relations, keys and snapshot outlive the scan, which the resource owner ends
-        // after an error. Each tuple is copied, as its descriptor's types, before the next is fetched.
+        // SAFETY: the scan was begun for this many keys. Each row is wholly deformed, and its
+        // columns are copied, as its descriptor's types, before the next is fetched.
         unsafe {
-            let (table, index) = (self.table.as_ptr(), self.index.as_ptr());
-            let snapshot = pg_sys::RegisterSnapshot(pg_sys::GetTransactionSnapshot());
-            let scan = pg_sys::systable_beginscan_ordered(
-                table,
-                index,
-                snapshot,
-                keys.len() as i32,
-                keys.as_mut_ptr(),
-            );
-            while rows.len() < limit {
-                let tuple = pg_sys::systable_getnext_ordered(
-                    scan,
-                    pg_sys::ScanDirection::BackwardScanDirection,
-                );
-                if tuple.is_null() {
-                    break;
-                }
-                let read = |&(number, oid): &(i32, Oid)| {
-                    let mut null = false;
-                    let value = pg_sys::SPI_getbinval(tuple, self.table.rd_att, number, &mut null);
-                    datum::to_value(value, null, oid)
-                };
+            let Self { scan, slot, .. } = *self;
+            pg_sys::index_rescan(scan, keys.as_mut_ptr(), KEYS as i32, null_mut(), 0);
+            while rows.len() < limit
+                && pg_sys::index_getnext_slot(scan, ScanDirection::BackwardScanDirection, slot)
+            {
+                pg_sys::slot_getsomeattrs_int(slot, (*(*slot).tts_tupleDescriptor).natts);
+                let (values, nulls) = ((*slot).tts_values, (*slot).tts_isnull);
+                let read = |&(at, oid)| datum::to_value(*values.add(at), *nulls.add(at), oid);
                 rows.push(self.columns.iter().map(read).collect());
             }
-            pg_sys::systable_endscan_ordered(scan);
-            pg_sys::UnregisterSnapshot(snapshot);
         }
         rows
     }
 
     fn scan_key(&self, key: Key) -> pg_sys::ScanKeyData {
-        let (position, value, strategy, function) = match key {
-            Key::Equal(position, value) => {
-                (position, value, pg_sys::BTEqualStrategyNumber, pg_sys::F_INT8EQ)
-            }
-            Key::AtLeast(position, value) => {
-                (position, value, pg_sys::BTGreaterEqualStrategyNumber, pg_sys::F_INT8GE)
-            }
-            Key::Below(position, value) => {
-                (position, value, pg_sys::BTLessStrategyNumber, pg_sys::F_INT8LT)
+        use pg_sys::{BTEqualStrategyNumber, BTGreaterEqualStrategyNumber, BTLessStrategyNumber};
+        let (column, value, strategy, test) = match key {
+            Key::Equal(column, value) => (column, value, BTEqualStrategyNumber, pg_sys::F_INT8EQ),
+            Key::Below(column, value) => (column, value, BTLessStrategyNumber, pg_sys::F_INT8LT),
+            Key::AtLeast(column, value) => {
+                (column, value, BTGreaterEqualStrategyNumber, pg_sys::F_INT8GE)
             }
         };
         let mut scan_key = pg_sys::ScanKeyData::default();
-        // SAFETY: the index is open, and the position is checked against its number of keys.
+        // SAFETY: the index is open, and the column is checked against its number of keys.
         unsafe {
-            let definition = self.index.rd_index;
-            assert!(position < (*definition).indnkeyatts as usize);
-            let number = *(&raw const (*definition).indkey.values).cast::<i16>().add(position);
-            pg_sys::ScanKeyInit(
-                &mut scan_key,
-                number,
-                strategy as _,
-                function.into(),
-                value.into(),
-            );
+            assert!((1..=(*self.index.rd_index).indnkeyatts).contains(&column));
+            pg_sys::ScanKeyInit(&mut scan_key, column, strategy as _, test.into(), value.into());
         }
         scan_key
+    }
+}
+
+impl<const KEYS: usize> Drop for Reader<KEYS> {
+    fn drop(&mut self) {
+        // After an error the scan is in no known state, and the abort releases what it holds.
+        if !std::thread::panicking() {
+            // SAFETY: `open` made all three, and the relations are closed only after this.
+            unsafe {
+                let snapshot = (*self.scan).xs_snapshot;
+                pg_sys::ExecDropSingleTupleTableSlot(self.slot);
+                pg_sys::index_endscan(self.scan);
+                pg_sys::UnregisterSnapshot(snapshot);
+            }
+        }
+    }
+}
+
+fn is_readable(table: &PgRelation) -> bool {
+    // SAFETY: the relation is open.
+    unsafe {
+        let select = pg_sys::ACL_SELECT as pg_sys::AclMode;
+        table.is_table()
+            && !(*table.rd_rel).relrowsecurity
+            && pg_sys::pg_class_aclcheck(table.oid(), pg_sys::GetUserId(), select)
+                == pg_sys::AclResult::ACLCHECK_OK
+    }
+}
+
+fn is_btree_of_bigints(index: &PgRelation, table: &PgRelation) -> bool {
+    // SAFETY: the relation is open, and `rd_index` is null or its row of pg_index.
+    unsafe {
+        index.rd_index.as_ref().is_some_and(|it| it.indrelid == table.oid() && it.indisvalid)
+            && (*index.rd_rel).relam == pg_sys::BTREE_AM_OID
+            && index.tuple_desc().iter().all(|key| key.atttypid == pg_sys::INT8OID)
     }
 }
 
@@ -131,9 +141,9 @@ fn open(schema: Oid, name: &CStr) -> Option<PgRelation> {
     }
 }
 
-fn column(table: &PgTupleDesc, name: &str) -> Option<(i32, Oid)> {
-    let named = |column: &&pg_sys::FormData_pg_attribute| {
+fn column(table: &PgTupleDesc, name: &str) -> Option<(usize, Oid)> {
+    let named = |(_, column): &(usize, &pg_sys::FormData_pg_attribute)| {
         column.attname.data.iter().map(|c| *c as u8).take_while(|c| *c != 0).eq(name.bytes())
     };
-    table.iter().find(named).map(|column| (column.attnum.into(), column.atttypid))
+    table.iter().enumerate().find(named).map(|(position, column)| (position, column.atttypid))
 }

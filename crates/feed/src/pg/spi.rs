@@ -15,7 +15,7 @@ use super::datum::{self, type_of};
 use crate::value::{Row, Value};
 
 /// Each statement has a plan for each shard. This bounds their memory at some tens of megabytes.
-const MAX_PLANS: usize = 2048;
+pub const MAX_PLANS: usize = 2048;
 
 /// The address of a template, and what fills its blanks.
 type Key = (*const str, String);
