@@ -175,6 +175,22 @@ fn the_lock_on_a_sequence_outlives_a_subtransaction() {
 }
 
 #[test]
+fn a_minter_that_waited_for_the_sequence_sees_that_the_shard_has_left() {
+    let server = server_with_shard_5();
+    let (mut warm, mut owner) = (server.connect(), server.connect());
+    warm.run("SELECT next_id(5)");
+    owner.run("BEGIN; ALTER SEQUENCE shard_0005.id_seq CACHE 1");
+    owner.run("UPDATE shardid.shard_map SET server = 'east'");
+    thread::scope(|scope| {
+        for mut minter in [warm, server.connect()] {
+            scope.spawn(move || minter.fails("SELECT next_id(5)", "55000").mentions("\"east\""));
+        }
+        owner.wait_until("SELECT count(*) = 2 FROM pg_locks WHERE NOT granted");
+        owner.run("COMMIT");
+    });
+}
+
+#[test]
 fn a_minter_that_waited_for_a_new_epoch_uses_it() {
     let server = Server::start();
     let (mut minter, mut owner) = (server.connect(), server.connect());
