@@ -37,7 +37,9 @@ impl Row<'_> {
 /// Runs statements that write. From then on, each query of the transaction takes a snapshot of its own.
 pub fn run(sql: &str, parameters: &[DatumWithOid]) {
     let (sql, parameters) = encoded(sql, parameters);
-    Spi::connect_mut(|client| drop(checked(client.update(&sql, None, &parameters))));
+    Spi::connect_mut(|client| {
+        checked(client.update(&sql, None, &parameters));
+    });
 }
 
 /// Runs a query that only reads, so works on a standby.

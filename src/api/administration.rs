@@ -4,7 +4,7 @@ use pgrx::prelude::*;
 use super::arguments::required;
 use crate::catalog::Config;
 use crate::pg::invalidation;
-use crate::pg::text::encode;
+use crate::pg::text::{Encoded, encode};
 use crate::{cluster, doctor, rights, time};
 
 #[pg_extern(sql = false)]
@@ -32,9 +32,9 @@ fn doctor() -> TableIterator<
     'static,
     (
         name!(severity, &'static str),
-        name!(subject, Vec<u8>),
-        name!(problem, Vec<u8>),
-        name!(remedy, Vec<u8>),
+        name!(subject, Encoded),
+        name!(problem, Encoded),
+        name!(remedy, Encoded),
     ),
 > {
     TableIterator::new(

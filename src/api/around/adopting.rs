@@ -4,7 +4,7 @@ use super::arguments::text;
 use crate::api::arguments::{self, required};
 use crate::around::adopt::key::{Key, Table};
 use crate::around::adopt::{self, plan};
-use crate::pg::text::encode;
+use crate::pg::text::{Encoded, encode};
 
 #[pg_extern(sql = false)]
 fn adopt(table: Option<pg_sys::Oid>, column: Option<&[u8]>, shard: Option<i64>) {
@@ -19,11 +19,11 @@ fn adoption_plan(
 ) -> TableIterator<
     'static,
     (
-        name!(rewritten_table, Vec<u8>),
-        name!(widened_column, Vec<u8>),
-        name!(current_type, Vec<u8>),
+        name!(rewritten_table, Encoded),
+        name!(widened_column, Encoded),
+        name!(current_type, Encoded),
         name!(bytes, i64),
-        name!(obstacles, Option<Vec<u8>>),
+        name!(obstacles, Option<Encoded>),
     ),
 > {
     let key = Key::find(Table::find(required(table, "table_name")), &text(column, "column_name"));
