@@ -9,7 +9,7 @@ use std::ffi::CStr;
 use pgrx::pg_sys::Oid;
 use shardid_core::id::{DEFAULT_EPOCH_MS, Shard};
 
-use crate::error::{Error, UNKNOWN_OBJECT, WRONG_STATE};
+use crate::error::{Error, RETRY, UNKNOWN_OBJECT, WRONG_STATE};
 use crate::pg::invalidation::{self, Generation};
 use crate::pg::{self, BackendLocal, scan};
 use crate::time;
@@ -108,6 +108,10 @@ impl Placement {
             state: row.get("state")?,
         })
     }
+}
+
+pub fn handed_over(shard: Shard) -> Error {
+    Error::new(RETRY, format!("shard {shard} is being handed over")).hint("Retry the transaction.")
 }
 
 pub fn unknown_shard(shard: Shard) -> Error {

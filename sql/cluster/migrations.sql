@@ -63,10 +63,10 @@ $$;
 COMMENT ON PROCEDURE shardid.migrate(text, text)
     IS 'Runs a script once in every shard; run it again, or with its name alone, to resume';
 
-CREATE FUNCTION shardid.node_migrate(version integer, name text, script text) RETURNS bigint
+CREATE FUNCTION shardid.node_migrate(version integer, name text, script text, may_yield boolean) RETURNS bigint
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
     LANGUAGE c AS 'MODULE_PATHNAME', 'node_migrate_wrapper';
-COMMENT ON FUNCTION shardid.node_migrate(integer, text, text)
+COMMENT ON FUNCTION shardid.node_migrate(integer, text, text, boolean)
     IS 'Internal: applies a script to a batch of shards, and says to how many';
 
 CREATE FUNCTION shardid.node_run(shard bigint, name text, script text) RETURNS void

@@ -5,10 +5,10 @@ use std::cell::RefCell;
 use pgrx::pg_sys::Oid;
 use shardid_core::id::{self, Shard};
 
-use super::foreign;
 use super::link::Link;
 use super::member::{COORDINATOR, Membership};
-use crate::catalog::{self, Placement};
+use super::{foreign, servers};
+use crate::catalog::{self, Placement, handed_over};
 use crate::error::{Error, RETRY, WRONG_STATE};
 use crate::generator::shards;
 use crate::pg::failure::attempt;
@@ -44,19 +44,12 @@ pub fn next_id(shard: Shard) -> i64 {
 /// The owner's side: a shard that has left since the coordinator read its map is worth a retry.
 pub fn for_coordinator(shard: Shard) -> i64 {
     // An ID that a crash here could repeat must not reach another server.
-    spi::value::<String>(
-        "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
-        &[],
-    );
+    servers::commit_durably();
     match Placement::of(shard) {
         Some(placement) if placement.is_local() => shards::next_id(shard),
         Some(_) => handed_over(shard).raise(),
         None => catalog::unknown_shard(shard).raise(),
     }
-}
-
-pub fn handed_over(shard: Shard) -> Error {
-    Error::new(RETRY, format!("shard {shard} is being handed over")).hint("Retry the transaction.")
 }
 
 #[inline(never)]

@@ -1,5 +1,7 @@
 //! Running SQL on a server of the cluster, which may be this database.
 
+use std::time::Duration;
+
 use pgrx::Json;
 
 use super::link::Link;
@@ -41,6 +43,14 @@ impl Node {
         link.try_value(&format!("SELECT shardid.node_greet({})", quote_literal(expected)))
             .map_err(|failure| failure.or_hint(foreign::address_hint(server)))?;
         Ok(Self::Linked(link))
+    }
+
+    /// Gives up on any statement that takes another server longer.
+    pub fn impatient(self, patience: Duration) -> Self {
+        match self {
+            Self::Here => self,
+            Self::Linked(link) => Self::Linked(link.impatient(patience)),
+        }
     }
 
     /// The last statement's value, as text. Each must be a command, or return one row of one column.

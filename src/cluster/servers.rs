@@ -1,11 +1,16 @@
 //! The coordinator's list of servers.
 
+use std::collections::BTreeMap;
+
 use pgrx::PgSqlErrorCode::{ERRCODE_ACTIVE_SQL_TRANSACTION, ERRCODE_INVALID_PARAMETER_VALUE};
+use shardid_core::id::Shard;
 
 use super::foreign::{self, LOOPBACK, Login};
 use super::link::Link;
 use super::member::{COORDINATOR, Membership};
 use super::node::Node;
+use super::routers::Router;
+use super::{moves, names};
 use crate::catalog::{self, Config, LOCAL, Placement};
 use crate::error::{Error, UNKNOWN_OBJECT, WRONG_STATE};
 use crate::pg::relation::{self, Lock};
@@ -56,6 +61,15 @@ pub fn begin_step(action: &str) {
     context::require_writable(c"an administrative call");
     require_coordinator(action);
     lock_cluster();
+    commit_durably();
+}
+
+/// For a transaction on whose outcome other servers will act.
+pub fn commit_durably() {
+    spi::value::<String>(
+        "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
+        &[],
+    );
 }
 
 pub fn require_coordinator(action: &str) {
@@ -94,18 +108,28 @@ pub fn identity() -> String {
 pub fn resolve(name: &str) -> String {
     let known: Vec<String> =
         [LOCAL.into()].into_iter().chain(Server::all().into_iter().map(|it| it.name)).collect();
-    let alike: Vec<&String> =
-        known.iter().filter(|it| it.to_lowercase() == name.trim().to_lowercase()).collect();
-    match (known.iter().find(|it| *it == name.trim()), alike.as_slice()) {
-        (Some(found), _) | (None, &[found]) => found.clone(),
-        _ => Error::new(UNKNOWN_OBJECT, format!("server \"{name}\" does not exist"))
+    names::find(name, &known).unwrap_or_else(|| {
+        Error::new(UNKNOWN_OBJECT, format!("server \"{name}\" does not exist"))
             .detail(format!("The servers are: {}.", known.join(", ")))
             .hint(format!(
                 "Register it: SELECT shardid.add_server({}, host, port);",
                 quote_literal(name)
             ))
-            .raise(),
+            .raise()
+    })
+}
+
+pub fn owner_of(shard: Shard) -> String {
+    Placement::of(shard).unwrap_or_else(|| catalog::unknown_shard(shard).raise()).server
+}
+
+/// Each server that owns shards, and its shards.
+pub fn holdings() -> BTreeMap<String, Vec<Shard>> {
+    let mut holdings: BTreeMap<String, Vec<Shard>> = BTreeMap::new();
+    for Placement { shard, server, .. } in Placement::all() {
+        holdings.entry(server).or_default().push(shard);
     }
+    holdings
 }
 
 /// The servers that own shards, with `local` first so that it works while the others do.
@@ -254,7 +278,7 @@ pub fn remove(name: &str) {
             .hint(format!("Empty it first: CALL shardid.drain({});", quote_literal(&name)))
             .raise();
     }
-    // MOVES
+    moves::forsake(&name);
     spi::run("DELETE FROM shardid.servers WHERE name = $1", &[name.as_str().into()]);
     if server.is_ours {
         foreign::drop(&name);
@@ -285,5 +309,5 @@ pub fn grant_access(role: &str, login: &Login) {
         );
         foreign::map_role(&name, role, login);
     }
-    // ROUTERS
+    Router::in_service().iter().for_each(|router| router.grant_to(role));
 }

@@ -6,10 +6,12 @@ use shardid_core::id::{self, Shard};
 
 use super::local::LocalShard;
 use super::migrations::{self, Migration};
+use super::routers::Router;
 use super::servers;
 use crate::catalog::{self, ACTIVE, Config, LOCAL, Placement};
 use crate::error::{Error, NOT_PERMITTED, OUT_OF_RANGE, WRONG_STATE};
 use crate::generator::{self, shards};
+use crate::pg::context;
 use crate::pg::relation::{self, Lock};
 use crate::{rights, settings, spi};
 
@@ -30,6 +32,7 @@ pub fn place(shard: Shard, server: &str, state: &str) {
 /// Creates one shard here, or whatever it has lost of its schema, sequence and function.
 pub fn create_one(shard: Shard) {
     rights::require_administrator(&format!("create shard {shard}"));
+    context::require_writable(c"create_shard()");
     servers::lock_cluster();
     lock_map();
     if let Some(count) =
@@ -90,6 +93,7 @@ fn mend(shard: Shard) {
     }
     if lost_its_schema {
         migrations::shard::replay(shard, &Migration::finished());
+        Router::in_service().iter().for_each(|router| spi::run(&router.add_guard(shard), &[]));
     }
 }
 

@@ -8,8 +8,8 @@ use shardid_core::id::{self, Shard};
 use shardid_core::tick::Timescale;
 
 use super::{Generator, Source, read_clock};
-use crate::catalog::{self, Placement};
-use crate::error::{Error, RETRY, TIME_OUT_OF_RANGE, WRONG_STATE};
+use crate::catalog::{self, HANDOVER, Placement};
+use crate::error::{Error, TIME_OUT_OF_RANGE, WRONG_STATE};
 use crate::pg::{BackendLocal, clock, relation};
 use crate::settings;
 
@@ -100,7 +100,7 @@ impl Source for Shard {
             }
             catalog::unknown_shard(shard).raise();
         };
-        if !placement.is_local() {
+        if !placement.is_local() && placement.state != HANDOVER {
             Error::new(
                 WRONG_STATE,
                 format!("shard {shard} lives on server \"{}\"", placement.server),
@@ -108,10 +108,8 @@ impl Source for Shard {
             .hint("Mint there, or call next_id_for(key) on the coordinator.")
             .raise();
         }
-        if placement.state != "active" {
-            Error::new(RETRY, format!("shard {shard} is being handed over"))
-                .hint("Retry the transaction.")
-                .raise();
+        if !placement.is_active() {
+            catalog::handed_over(shard).raise();
         }
         sequence.unwrap_or_else(|| {
             Error::new(WRONG_STATE, format!("cannot mint for shard {shard}: sequence {}.id_seq is missing", shard.schema_name()))

@@ -10,7 +10,7 @@ use crate::cluster::migrations::{self, Migration};
 use crate::cluster::{minting, servers, spread};
 use crate::rights;
 
-type Texts = Option<Vec<Option<String>>>;
+pub type Texts = Option<Vec<Option<String>>>;
 
 pub fn require_coordinators_rights() {
     rights::require_administrator("act for the coordinator");
@@ -75,10 +75,20 @@ fn node_create(
 }
 
 #[pg_extern(sql = false)]
-fn node_migrate(version: Option<i32>, name: Option<String>, script: Option<String>) -> i64 {
+fn node_migrate(
+    version: Option<i32>,
+    name: Option<String>,
+    script: Option<String>,
+    may_yield: Option<bool>,
+) -> i64 {
     require_coordinators_rights();
     let (name, script) = (required(name, "name"), required(script, "script"));
-    migrations::shard::apply_batch(required(version, "version"), &name, &script) as i64
+    let apply = if may_yield == Some(true) {
+        migrations::shard::offer_batch
+    } else {
+        migrations::shard::apply_batch
+    };
+    apply(required(version, "version"), &name, &script) as i64
 }
 
 #[pg_extern(sql = false)]

@@ -11,7 +11,8 @@ use shardid_core::id::Shard;
 
 use super::foreign::{self, Login};
 use super::node::{self, Node};
-use super::servers;
+use super::routers::{self, Router, columns};
+use super::{moves, servers};
 use crate::catalog::{self, LOCAL, Placement};
 use crate::error::{Error, WRONG_STATE};
 use crate::pg::failure::attempt;
@@ -126,10 +127,14 @@ pub fn begin(name: &str, script: Option<&str>, can_commit: bool) -> bool {
     }
     if is_unchanged && stored.as_ref().is_some_and(|it| it.is_finished) {
         // There is nothing to do, but for a shard that was made anew since.
-        return can_commit; // MOVES
+        return can_commit && moves::Move::unfinished().is_empty();
     }
 
-    // MOVES
+    moves::require_none_unfinished(&action);
+    routers::require_none_unfinished(&action);
+    if !Router::in_service().is_empty() {
+        servers::require_commits(can_commit, "migrate shards that have routers");
+    }
     let owners = servers::owners();
     if owners.iter().any(|server| server != LOCAL) {
         servers::require_commits(can_commit, "migrate shards on other servers");
@@ -209,8 +214,14 @@ pub fn step(name: &str, can_commit: bool) -> bool {
     let oldest = versions.iter().flatten().map(|it| it.version).min().unwrap_or(goal.version);
     let Some(next) = history.iter().find(|it| it.version > oldest && it.version <= goal.version)
     else {
-        return finish(goal, can_commit);
+        return finish(goal);
     };
+    let mut ahead = holders.iter().zip(&versions).filter_map(|((_, node), versions)| {
+        Some((node, versions.iter().find(|it| it.version > oldest)?.shard))
+    });
+    if ahead.next().is_some_and(|(node, shard)| columns::follow_drops(node, shard)) {
+        return true;
+    }
 
     let parts = script::parts(&next.script);
     let due: Vec<(&(String, Node), Vec<&Version>)> = (holders.iter().zip(&versions))
@@ -224,7 +235,7 @@ pub fn step(name: &str, can_commit: bool) -> bool {
         concurrent::apply_batch(server, due, next, &parts)
     } else {
         let call = format!(
-            "shardid.node_migrate({}, {}, {})",
+            "shardid.node_migrate({}, {}, {}, {can_commit})",
             next.version,
             quote_literal(&next.name),
             quote_literal(&next.script)
@@ -234,12 +245,19 @@ pub fn step(name: &str, can_commit: bool) -> bool {
         node::in_parallel(&jobs).into_iter().filter_map(|count| count?.parse::<usize>().ok()).sum()
     };
     let done = versions.iter().flatten().filter(|it| it.version > oldest).count() + applied;
-    pgrx::notice!("migration \"{}\": {done} of {} shards", next.name, Placement::all().len());
+    let waiting = if applied == 0 { ", waiting for other transactions" } else { "" };
+    pgrx::notice!(
+        "migration \"{}\": {done} of {} shards{waiting}",
+        next.name,
+        Placement::all().len()
+    );
     true
 }
 
-fn finish(migration: &Migration, _can_commit: bool) -> bool {
-    // ROUTERS
+fn finish(migration: &Migration) -> bool {
+    if let Some(first) = Placement::of(Shard::ZERO).filter(|_| !migration.is_finished) {
+        columns::follow(&Node::reach(&first.server), first.shard);
+    }
     spi::run(
         "UPDATE shardid.migrations SET finished = true WHERE version = $1 AND NOT finished",
         &[migration.version.into()],

@@ -1,14 +1,20 @@
 //! Running scripts in the shards of this database. A shard's version commits with its changes.
 
+use std::time::Duration;
+
 use shardid_core::id::Shard;
 
 use super::Migration;
 use crate::catalog;
+use crate::cluster::patience::{self, Wait};
 use crate::cluster::{batch, shards};
-use crate::pg::context;
 use crate::pg::failure::attempt;
 use crate::pg::relation::{self, Lock};
+use crate::pg::{clock, context};
 use crate::spi;
+
+/// Long enough for PostgreSQL to cancel an autovacuum that is in the way.
+const LONGEST_WAIT: Wait = Wait(Duration::from_secs(2));
 
 /// Takes turns with a batch that a dead coordinator may have left running.
 pub fn lock_versions() {
@@ -45,6 +51,23 @@ pub fn replay(shard: Shard, history: &[Migration]) {
         run(shard, &migration.name, migration.for_new_shard());
     }
     record(shard, history.len() as i32);
+}
+
+/// Like `apply_batch`, but gives way to traffic that it is deadlocked with, perhaps through
+/// another server. A `lock_timeout` of the user's own is an error as usual.
+pub fn offer_batch(version: i32, name: &str, script: &str) -> usize {
+    if !spi::holds("SELECT current_setting('lock_timeout') = '0'", &[]) {
+        return apply_batch(version, name, script);
+    }
+    attempt(|| LONGEST_WAIT.limit(|| apply_batch(version, name, script))).unwrap_or_else(
+        |failure| {
+            if !patience::is_contention(&failure) {
+                failure.raise();
+            }
+            clock::sleep(LONGEST_WAIT.0.as_micros() as i64);
+            0
+        },
+    )
 }
 
 /// Applies a script to a batch of the shards that are due for it, and says to how many.

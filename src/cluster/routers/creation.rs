@@ -1,0 +1,204 @@
+//! `create_router` and `drop_router`.
+
+use std::collections::HashSet;
+
+use pgrx::PgSqlErrorCode::{
+    ERRCODE_DATATYPE_MISMATCH, ERRCODE_DUPLICATE_TABLE, ERRCODE_INVALID_PARAMETER_VALUE,
+    ERRCODE_UNDEFINED_COLUMN, ERRCODE_UNDEFINED_TABLE,
+};
+use shardid_core::id::Shard;
+
+use super::columns::Column;
+use super::{Kind, PARTS_SCHEMA, Router, SCHEMA, guard, shard_count};
+use crate::catalog::{CREATING, Placement};
+use crate::cluster::foreign::{self, LOOPBACK, Login};
+use crate::cluster::node::Node;
+use crate::cluster::{batch, migrations, moves, names, patience, servers};
+use crate::error::{Error, WRONG_STATE};
+use crate::spi::{self, quote_identifier, quote_literal};
+
+const LONGEST_NAME: usize = servers::LONGEST_NAME - guard::PREFIX.len();
+
+/// Checks that every row is where the router will look for it, records the router, and returns its name.
+pub fn begin(
+    table: &str,
+    column: &str,
+    kind: Kind,
+    name: Option<&str>,
+    can_commit: bool,
+) -> String {
+    let action = "create a router";
+    servers::begin_step(action);
+    servers::require_commits(can_commit, action);
+    require_all_shards();
+    moves::require_none_unfinished(action);
+    migrations::require_none_unfinished(action);
+    foreign::provide_loopback(&Login::UNCHANGED);
+
+    let sample = Node::reach(&servers::owner_of(Shard::ZERO));
+    let table = find_table(&sample, table);
+    let name = name.map_or_else(|| table.clone(), names::tidy);
+    let mut router = Router { name, table, column: String::new(), kind, is_ready: false };
+    let columns = Column::all(&sample, &router.table_in(Shard::ZERO));
+    let (column, class) = find_column(&router, &columns, column);
+    router.column = column;
+    if is_recorded(&router) {
+        return router.name;
+    }
+    for (server, shards) in servers::holdings() {
+        let node = Node::connect(&server);
+        shards.into_iter().for_each(|shard| router.require_no_stray(&node, shard));
+    }
+    create_parent(&router, &columns, &class);
+    router.name
+}
+
+fn require_all_shards() {
+    let count = shard_count();
+    if Placement::all().iter().filter(|row| row.state != CREATING).count() < count as usize {
+        Error::new(WRONG_STATE, "cannot create a router before all the shards exist")
+            .hint(format!("Finish creating them: CALL shardid.create_shards({count});"))
+            .raise();
+    }
+}
+
+fn find_table(sample: &Node, typed: &str) -> String {
+    let tables = sample.items(&format!(
+        "SELECT relname AS item FROM pg_class WHERE relnamespace = '{}'::regnamespace AND relkind IN ('r', 'p')",
+        Shard::ZERO.schema_name()
+    ));
+    names::find(typed, &tables).unwrap_or_else(|| {
+        Error::new(ERRCODE_UNDEFINED_TABLE, format!("the shards have no table \"{typed}\""))
+            .hint("Name it without a schema. To create it in every shard, use shardid.migrate.")
+            .raise()
+    })
+}
+
+/// The routed column's name and operator class.
+fn find_column(router: &Router, columns: &[Column], typed: &str) -> (String, String) {
+    let name = names::find(typed, &columns.iter().map(|it| it.name.clone()).collect::<Vec<_>>());
+    let Some(column) = columns.iter().find(|it| Some(&it.name) == name.as_ref()) else {
+        Error::new(
+            ERRCODE_UNDEFINED_COLUMN,
+            format!("table \"{}\" has no column \"{typed}\"", router.table),
+        )
+        .raise()
+    };
+    let class = router.kind.operator_class(&column.type_name).unwrap_or_else(|| {
+        Error::new(
+            ERRCODE_DATATYPE_MISMATCH,
+            format!("cannot route by column \"{}\" of type {}", column.name, column.type_name),
+        )
+        .hint("An ID is a bigint, and a key is of any integer type.")
+        .raise()
+    });
+    (column.name.clone(), class)
+}
+
+/// Whether this very router has been begun before. Raises if its name cannot be used.
+fn is_recorded(router: &Router) -> bool {
+    if !(1..=LONGEST_NAME).contains(&router.name.len()) {
+        Error::new(
+            ERRCODE_INVALID_PARAMETER_VALUE,
+            format!("\"{}\" cannot be the name of a router", router.name),
+        )
+        .hint(format!("Give a name of 1 to {LONGEST_NAME} bytes as the fourth argument."))
+        .raise();
+    }
+    let Some(known) = Router::all().into_iter().find(|it| it.name == router.name) else {
+        return false;
+    };
+    if known.create_command() != router.create_command() {
+        Error::new(ERRCODE_DUPLICATE_TABLE, format!("router \"{}\" already exists", router.name))
+            .detail(format!("It routes \"{}\" by \"{}\".", known.table, known.column))
+            .hint(format!(
+                "Give another name as the fourth argument, or run: {}",
+                known.drop_command()
+            ))
+            .raise();
+    }
+    known.exists()
+}
+
+fn create_parent(router: &Router, columns: &[Column], class: &str) {
+    for schema in [SCHEMA, PARTS_SCHEMA] {
+        if spi::holds("SELECT to_regnamespace($1) IS NULL", &[schema.into()]) {
+            spi::run(&format!("CREATE SCHEMA {schema}"), &[]);
+        }
+    }
+    let columns: Vec<String> = columns.iter().map(Column::definition).collect();
+    // Made under its final name first, in case that is taken.
+    let public_name = format!("{SCHEMA}.{}", quote_identifier(&router.name));
+    spi::run(
+        &format!(
+            "CREATE TABLE {public_name} ({}) PARTITION BY HASH ({} {class});
+             ALTER TABLE {public_name} SET SCHEMA {PARTS_SCHEMA}",
+            columns.join(", "),
+            quote_identifier(&router.column)
+        ),
+        &[],
+    );
+    let values =
+        [&router.name, &router.table, &router.column, router.kind.name()].map(quote_literal);
+    spi::run(
+        &format!(
+            "INSERT INTO shardid.routers VALUES ({}) ON CONFLICT (name) DO UPDATE SET ready = false",
+            values.join(", ")
+        ),
+        &[],
+    );
+}
+
+/// Adds a batch of partitions. With all of them there, guards the shards and puts the router in service.
+pub fn step(name: &str) -> bool {
+    servers::begin_step("create a router");
+    let router = Router::named(name);
+    let attached: HashSet<String> = HashSet::from_iter(spi::select(
+        "SELECT relname::text FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = $1::regclass",
+        &[router.parent().into()],
+        |row| row.get("relname"),
+    ));
+    let map = Placement::all();
+    let missing: Vec<&Placement> =
+        map.iter().filter(|row| !attached.contains(&router.partition_name(row.shard))).collect();
+    if !missing.is_empty() {
+        let owner = router.owner();
+        let added = batch::run(&missing, |row| router.attach(row.shard, &row.server, &owner));
+        pgrx::notice!(
+            "router \"{name}\": {} of {} shards",
+            map.len() - missing.len() + added,
+            map.len()
+        );
+        return true;
+    }
+    for (server, shards) in servers::holdings() {
+        router.guard(&Node::connect(&server), &shards);
+    }
+    if !router.is_ready {
+        spi::run(&format!("ALTER TABLE {} SET SCHEMA {SCHEMA}", router.parent()), &[]);
+        spi::run("UPDATE shardid.routers SET ready = true WHERE name = $1", &[name.into()]);
+        let router = Router { is_ready: true, ..router };
+        for role in foreign::mapped_roles(LOOPBACK).iter().filter(|role| *role != "public") {
+            router.grant_to(role);
+        }
+    }
+    false
+}
+
+/// Takes the router out of service, or if it is out, removes its guards and forgets it.
+/// Says whether more remains.
+pub fn drop_step(name: &str, can_commit: bool) -> bool {
+    let action = "drop a router";
+    servers::begin_step(action);
+    servers::require_commits(can_commit, action);
+    moves::require_none_unfinished(action);
+    let router = Router::named(name);
+    if router.exists() {
+        let drop = format!("DROP TABLE {}", router.parent());
+        patience::persist(&router.parent(), |wait| wait.limit(|| spi::run(&drop, &[])));
+        return true;
+    }
+    servers::owners().iter().for_each(|server| router.unguard(&Node::connect(server)));
+    router.forget();
+    false
+}

@@ -1,0 +1,99 @@
+//! The check that keeps a row in the shard where its router looks for it. PostgreSQL does not
+//! enforce the bounds of a foreign partition, so each shard's table has one of its own.
+
+use pgrx::PgSqlErrorCode::ERRCODE_CHECK_VIOLATION;
+use shardid_core::id::{SEQUENCE_BITS, Shard};
+
+use super::{Kind, Router, shard_count};
+use crate::cluster::node::Node;
+use crate::cluster::patience;
+use crate::error::Error;
+use crate::spi::{quote_identifier, quote_literal};
+
+pub const PREFIX: &str = "route_";
+
+impl Router {
+    pub fn guard_name(&self) -> String {
+        format!("{PREFIX}{}", self.name)
+    }
+
+    /// Built-in operators and literals only, so that a restore can check it at any point.
+    fn belongs_in(&self, shard: Shard) -> String {
+        let (column, count) = (quote_identifier(&self.column), shard_count());
+        let home = match self.kind {
+            Kind::Id => format!("({column} >> {SEQUENCE_BITS}) & {}", Shard::LIMIT - 1),
+            Kind::Key => {
+                // Read as unsigned, a negative key is 2^64 higher.
+                let shift = (1_i128 << 64) % i128::from(count) + i128::from(count);
+                format!(
+                    "({column} % {count} + CASE WHEN {column} < 0 THEN {shift} ELSE 0 END) % {count}"
+                )
+            }
+        };
+        format!("{column} IS NOT NULL AND {home} = {shard}")
+    }
+
+    /// The statement that gives a shard's table its check.
+    pub fn add_guard(&self, shard: Shard) -> String {
+        let (table, name) = (self.table_in(shard), quote_identifier(self.guard_name()));
+        format!("ALTER TABLE {table} ADD CONSTRAINT {name} CHECK ({})", self.belongs_in(shard))
+    }
+
+    /// Where a server has the check, and whether it is validated.
+    pub fn guards_on(&self, node: &Node) -> Vec<Guard> {
+        let query = format!(
+            "SELECT connamespace::regnamespace::text AS schema, conrelid::regclass::text AS table, convalidated
+             FROM pg_constraint WHERE conname = {} AND contype = 'c' AND conislocal",
+            quote_literal(self.guard_name())
+        );
+        let guards = node.rows(&query, |row| {
+            let shard = Shard::from_schema_name(&row.text("schema"))?;
+            Some(Guard { shard, table: row.text("table"), is_valid: row.flag("convalidated") })
+        });
+        guards.into_iter().flatten().collect()
+    }
+
+    pub(super) fn require_no_stray(&self, node: &Node, shard: Shard) {
+        let (table, column) = (self.table_in(shard), quote_identifier(&self.column));
+        let stray = node.value(&format!(
+            "SELECT coalesce({column}::text, 'null') FROM {table} WHERE NOT ({}) LIMIT 1",
+            self.belongs_in(shard)
+        ));
+        if let Some(value) = stray {
+            Error::new(
+                ERRCODE_CHECK_VIOLATION,
+                format!("cannot route by {column}: {table} has a row with {value}, which is not of shard {shard}"),
+            )
+            .hint("Check the column and the kind, or move the row to its shard.")
+            .raise();
+        }
+    }
+
+    /// Writers wait only while a check is added, and not while it is validated.
+    pub(super) fn guard(&self, node: &Node, shards: &[Shard]) {
+        let (present, name) = (self.guards_on(node), quote_identifier(self.guard_name()));
+        for shard in shards {
+            let (table, guard) =
+                (self.table_in(*shard), present.iter().find(|it| it.shard == *shard));
+            if guard.is_none() {
+                patience::run(node, &table, &format!("{} NOT VALID", self.add_guard(*shard)));
+            }
+            if guard.is_none_or(|guard| !guard.is_valid) {
+                node.run(&format!("ALTER TABLE {table} VALIDATE CONSTRAINT {name}"));
+            }
+        }
+    }
+
+    pub(super) fn unguard(&self, node: &Node) {
+        let name = quote_identifier(self.guard_name());
+        for Guard { table, .. } in self.guards_on(node) {
+            patience::run(node, &table, &format!("ALTER TABLE {table} DROP CONSTRAINT {name}"));
+        }
+    }
+}
+
+pub struct Guard {
+    pub shard: Shard,
+    pub is_valid: bool,
+    table: String,
+}

@@ -1,0 +1,226 @@
+use std::thread;
+
+use shardid_harness::{Cluster, Server};
+
+use crate::{FINDINGS, PHOTOS, assert_no_trace_of_a_move, migrate, move_until, routed};
+
+const RICH: &str = r#"
+    CREATE TYPE mood AS ENUM ('it''s fine', 'bad');
+    CREATE TABLE "Album ""A""" ("Its Id" serial PRIMARY KEY, t mood DEFAULT 'bad', n int GENERATED ALWAYS AS IDENTITY,
+                                twice int GENERATED ALWAYS AS (n * 2) STORED, at timestamptz DEFAULT now(), f float8 DEFAULT pi());
+    CREATE TABLE tags (album int REFERENCES "Album ""A""" DEFERRABLE INITIALLY DEFERRED, tag text);
+    ALTER TABLE tags REPLICA IDENTITY FULL, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+    CREATE POLICY open ON tags USING (tag <> 'secret');
+    CREATE TABLE events (id bigint PRIMARY KEY DEFAULT next_id()) PARTITION BY RANGE (id);
+    CREATE TABLE events_all PARTITION OF events DEFAULT;
+    CREATE FUNCTION tag() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT
+        AS $$ BEGIN INSERT INTO tags VALUES (NEW."Its Id", 'secret'); RETURN NEW; END $$;
+    CREATE TRIGGER tag AFTER INSERT ON "Album ""A""" FOR EACH ROW EXECUTE FUNCTION tag();
+    CREATE VIEW recent AS SELECT * FROM events;
+    CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM events;
+    CREATE SEQUENCE unused START 7;
+    INSERT INTO "Album ""A""" DEFAULT VALUES; INSERT INTO events DEFAULT VALUES"#;
+
+#[test]
+fn a_shard_moves_whole_and_mints_above_its_past() {
+    let cluster = Cluster::unjoined(&Cluster::builder(Server::builder().lagging_fake_clock()), 1);
+    let (mut db, mut a) = (cluster.connect(), cluster.data[0].connect());
+    cluster.data[0].set_clock("-10");
+    a.run("ALTER DATABASE postgres SET timezone = 'Asia/Tokyo'; ALTER DATABASE postgres SET extra_float_digits = -3");
+    cluster.add(0);
+    db.run("CALL shardid.create_shards(2)");
+    db.run(&migrate("rich", RICH));
+    db.run(
+        r#"CREATE ROLE "App's Owner"; CREATE ROLE reader;
+           ALTER SCHEMA shard_0001 OWNER TO "App's Owner"; ALTER TABLE shard_0001.tags OWNER TO "App's Owner";
+           ALTER TABLE shard_0001."Album ""A""" OWNER TO "App's Owner"; ALTER TYPE shard_0001.mood OWNER TO reader;
+           GRANT USAGE ON SCHEMA shard_0001 TO reader; GRANT SELECT (tag) ON shard_0001.tags TO reader WITH GRANT OPTION;
+           REVOKE EXECUTE ON FUNCTION shard_0001.tag FROM PUBLIC;
+           ALTER DEFAULT PRIVILEGES IN SCHEMA shard_0001 GRANT SELECT ON TABLES TO reader;
+           INSERT INTO shard_0001."Album ""A""" (t) VALUES ('it''s fine');
+           INSERT INTO shard_0001.events SELECT next_ids(5000, 1); REFRESH MATERIALIZED VIEW shard_0001.totals"#,
+    );
+    db.fails("CALL shardid.move_shard(1, 'a')", "42704").mentions("does not exist");
+    a.run(r#"CREATE ROLE "App's Owner"; CREATE ROLE reader"#);
+
+    let dump = |server: &Server| {
+        let dump = shardid_harness::output_of(
+            server.client("pg_dump").args(["-n", "shard_0001"]).env("PGTZ", "UTC"),
+        );
+        let mut lines: Vec<String> =
+            dump.lines().filter(|it| !it.contains("restrict ")).map(Into::into).collect();
+        lines.sort();
+        lines
+    };
+    let before = dump(&cluster.coordinator);
+    db.run("CALL shardid.move_shard(1::smallint, ' A ')");
+    assert_eq!(dump(&cluster.data[0]), before);
+    assert_eq!(a.text("TABLE shard_0001.totals"), "5001");
+    assert!(a.value::<bool>("SELECT clock_timestamp() < id_time(max(id)) AND next_id(1) > max(id) FROM shard_0001.events"));
+    db.fails("SELECT next_id(1)", "55000").mentions("\"a\"");
+    assert_no_trace_of_a_move(&cluster);
+    assert!(db.text(FINDINGS).contains("behind the coordinator's"));
+
+    assert_eq!(db.text("SELECT step, old_copy FROM shardid.moves"), "done|shard_0001_moved_1");
+    db.fails("TABLE shard_0001.events", "42P01");
+    db.fails("SET ROLE reader; SELECT tag FROM shard_0001_moved_1.tags", "42501");
+    db.run("CALL shardid.move_shard(1, 'a')");
+    db.run("CALL shardid.abort_move(1)");
+
+    a.run(r#"INSERT INTO shard_0001."Album ""A""" DEFAULT VALUES"#);
+    db.run("CALL shardid.move_shard(1, 'local')");
+    assert_eq!(
+        db.text(r#"INSERT INTO shard_0001."Album ""A""" DEFAULT VALUES RETURNING "Its Id", twice"#),
+        "4|8"
+    );
+    db.fails("DELETE FROM shard_0001_moved_1.events", "40001").mentions("old copy");
+    db.fails("TRUNCATE shard_0001_moved_1.events", "40001");
+    db.run("CALL shardid.drop_old_copies()");
+    for db in [&mut db, &mut a] {
+        assert_eq!(db.text("SELECT nspname FROM pg_namespace WHERE nspname ~ 'moved'"), "");
+    }
+    assert_eq!(db.text("SELECT count(*) FROM shard_0001.events"), "5001");
+}
+
+#[test]
+fn a_refused_move_changes_nothing() {
+    let mut cluster = Cluster::start(1);
+    let mut db = cluster.connect();
+    db.run("CALL shardid.create_shards(2)");
+    db.run(&migrate("photos", PHOTOS));
+    const MOVE: &str = "CALL shardid.move_shard(1, 'a')";
+    for (change, words, undo) in [
+        ("CREATE TABLE extra (id int PRIMARY KEY)", "shard_0001.extra", "DROP TABLE extra"),
+        ("ALTER TABLE photos ADD width int", "photos.width", "ALTER TABLE photos DROP width"),
+        (
+            "ALTER TABLE photos ALTER user_id DROP NOT NULL",
+            "user_id bigint not null",
+            "ALTER TABLE photos ALTER user_id SET NOT NULL",
+        ),
+        ("CREATE INDEX by_hand ON photos (user_id)", "by_hand", "DROP INDEX by_hand"),
+        ("CREATE FUNCTION f() RETURNS int RETURN 1", "shard_0001.f()", "DROP FUNCTION f"),
+        ("ALTER TABLE photos SET UNLOGGED", "unlogged", "ALTER TABLE photos SET LOGGED"),
+        (
+            "ALTER TABLE photos REPLICA IDENTITY NOTHING",
+            "replica identity",
+            "ALTER TABLE photos REPLICA IDENTITY DEFAULT",
+        ),
+        ("CREATE VIEW public.v AS TABLE photos", "view public.v", "DROP VIEW public.v"),
+        ("CREATE TABLE public.t (p bigint REFERENCES photos)", "public.t", "DROP TABLE public.t"),
+    ] {
+        db.run(&format!("SET search_path = shard_0001; {change}"));
+        db.fails(MOVE, "55000").mentions(words);
+        db.run(&format!("{undo}; RESET search_path"));
+    }
+    db.fails(&format!("SELECT; {MOVE}"), "25001");
+    db.fails("CALL shardid.move_shard(2, 'a')", "42704");
+    db.fails("CALL shardid.move_shard(8192, 'a')", "22003");
+    db.fails("CALL shardid.move_shard(1, 'z')", "42704");
+    db.fails("CALL shardid.move_shard(1, NULL)", "22004");
+    db.fails("CALL shardid.drain(NULL)", "22004");
+
+    let mut a = cluster.server("a").connect();
+    a.run("CREATE SCHEMA shard_0001");
+    db.fails(MOVE, "55000").mentions("already exists");
+    a.run("DROP SCHEMA shard_0001; UPDATE shardid.config SET epoch = '2020-01-01 UTC'");
+    db.fails(MOVE, "55000").mentions("epoch");
+    a.run("UPDATE shardid.config SET epoch = NULL");
+
+    db.run("SELECT pg_create_physical_replication_slot('s' || n) FROM generate_series(1, 9) n");
+    db.fails(MOVE, "55000").mentions("max_replication_slots");
+    db.run("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
+    cluster.coordinator.configure("wal_level = replica");
+    cluster.coordinator.crash_and_recover();
+    let mut db = cluster.connect();
+    db.fails(MOVE, "55000").mentions("wal_level");
+
+    assert_no_trace_of_a_move(&cluster);
+    assert_eq!(db.text("TABLE shardid.moves"), "");
+    assert_eq!(
+        a.text("SELECT to_regnamespace('shard_0001'), (SELECT count(*) FROM pg_extension)"),
+        "|2"
+    );
+}
+
+#[test]
+fn a_copy_that_differs_is_never_switched_to() {
+    let cluster = Cluster::start(1);
+    let mut db = routed(&cluster, 1, "local");
+    let mut a = cluster.server("a").connect();
+    const MOVE: &str = "CALL shardid.move_shard(0, 'a')";
+    db.run("INSERT INTO shard_0000.photos (user_id) VALUES (0), (0)");
+    db.run(&move_until(0, "a", "verifying", false));
+    db.fails(&migrate("later", "SELECT 1"), "55000").mentions("unfinished");
+    db.fails("CALL shardid.move_shard(0, 'local')", "55000").mentions("abort_move");
+    a.fails("DELETE FROM shard_0000.photos", "40001");
+    a.fails("SELECT next_id(0)", "55000");
+    a.run(
+        "SET session_replication_role = replica; UPDATE shard_0000.photos SET caption = 'Untitled'",
+    );
+    db.fails(MOVE, "55000").mentions("shard_0000.photos differs").mentions("2 rows");
+    db.run("CALL shardid.abort_move(0)");
+
+    db.run(&migrate("notes", "CREATE TABLE notes (id int PRIMARY KEY)"));
+    db.run(&move_until(0, "a", "switching", false));
+    db.run("DROP TABLE shard_0000.notes; CREATE TABLE shard_0000.notes (id int PRIMARY KEY); INSERT INTO shard_0000.notes VALUES (1)");
+    db.fails(MOVE, "55000").mentions("shard_0000.notes was created");
+    db.run("INSERT INTO sharded.photos VALUES (next_id_for(0), 0)");
+    db.run("CALL shardid.abort_move(0)");
+    db.run(MOVE);
+    assert_eq!(a.text("TABLE shard_0000.notes"), "1");
+}
+
+#[test]
+fn replication_that_fails_is_reported() {
+    let cluster = Cluster::start(1);
+    let mut db = routed(&cluster, 1, "local");
+    if db.value("SELECT current_setting('server_version_num')::int < 150000") {
+        return;
+    }
+    db.run("INSERT INTO shard_0000.photos (user_id) VALUES (0)");
+    db.run(&move_until(0, "a", "copying", false));
+    let mut a = cluster.server("a").connect();
+    a.run("ALTER TABLE shard_0000.photos ADD CONSTRAINT picky CHECK (user_id = 1)");
+    db.fails("CALL shardid.move_shard(0, 'a')", "55000").mentions("replication fails");
+    db.run("CALL shardid.abort_move(0)");
+    assert_no_trace_of_a_move(&cluster);
+}
+
+#[test]
+fn the_fence_waits_for_open_writers_and_stops_all_later_ones() {
+    let cluster = Cluster::start(2);
+    let mut db = routed(&cluster, 1, "a");
+    let connect = || cluster.server("a").connect();
+    let (mut open, mut old_snapshot, mut other) = (connect(), connect(), connect());
+    other.run("INSERT INTO shard_0000.photos (user_id) VALUES (0)");
+    db.run(&move_until(0, "b", "switching", false));
+
+    old_snapshot.run(
+        "BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE shardid.shard_map; TABLE shard_0000.photos",
+    );
+    open.run("BEGIN; UPDATE shard_0000.photos SET caption = 'late'");
+    let driver = thread::spawn(move || db.run(&move_until(0, "b", "opening", false)));
+    other.wait_until(
+        "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND mode = 'ExclusiveLock'",
+    );
+    other.run("INSERT INTO shard_0000.photos (user_id) VALUES (0)");
+    open.run("COMMIT");
+    driver.join().unwrap();
+
+    old_snapshot
+        .fails("INSERT INTO shard_0000.photos VALUES (0, 0)", "40001")
+        .mentions("handed over");
+    for write in [
+        "SELECT next_id(0)",
+        "DELETE FROM shard_0000.photos",
+        "TRUNCATE shard_0000.photos",
+        "SET session_replication_role = replica; UPDATE shard_0000.photos SET caption = ''",
+    ] {
+        other.fails(write, "40001");
+    }
+    let mut db = cluster.connect();
+    db.fails("SELECT next_id_for(0)", "40001");
+    db.fails("DELETE FROM sharded.photos", "40001");
+    db.run("CALL shardid.move_shard(0, 'b')");
+    assert_eq!(db.text("SELECT caption FROM sharded.photos ORDER BY id"), "late\nuntitled");
+}
