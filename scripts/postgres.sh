@@ -128,7 +128,7 @@ as_server_user() {
     if is_root; then (cd / && runuser -u nobody -- "$@"); else "$@"; fi
 }
 
-# start_server BINDIR: starts a server that listens only on a private Unix socket, points
+# start_server BINDIR [OPTION...]: starts a server that listens only on a private Unix socket, points
 # psql at it, and removes it when the script ends.
 start_server() {
     SERVER_BINDIR=$1
@@ -140,7 +140,7 @@ start_server() {
     export PGHOST=$SERVER_HOME PGUSER=postgres PGDATABASE=postgres
     as_server_user "$1/initdb" -D "$SERVER_HOME/data" -U postgres -A trust -E UTF8 --no-locale --no-sync >/dev/null
     as_server_user "$1/pg_ctl" start -s -w -D "$SERVER_HOME/data" -l "$SERVER_HOME/log" \
-        -o "-c listen_addresses= -c unix_socket_directories=$SERVER_HOME -c timezone=UTC"
+        -o "-c listen_addresses= -c unix_socket_directories=$SERVER_HOME -c timezone=UTC ${*:2}"
 }
 
 stop_server() {

@@ -104,7 +104,7 @@ impl Placement {
     fn from_row(row: &scan::Row) -> Option<Self> {
         Some(Self {
             shard: Shard::new(row.get::<i32>("shard")?.into())?,
-            server: row.get("server")?,
+            server: row.text("server")?,
             state: row.get("state")?,
         })
     }

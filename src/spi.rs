@@ -61,12 +61,17 @@ pub fn value<T: FromDatum + IntoDatum>(sql: &str, parameters: &[DatumWithOid]) -
     select(sql, parameters, |row| checked(row.0.get(1))).into_iter().next().flatten()
 }
 
-/// Like `value`, but under a snapshot of its own, and free to write wherever the transaction is.
-pub fn fresh_value<T: FromDatum + IntoDatum>(sql: &str, parameters: &[DatumWithOid]) -> Option<T> {
+/// Like `value`, for text that need not be ASCII.
+pub fn text(sql: &str, parameters: &[DatumWithOid]) -> Option<String> {
+    value::<Text>(sql, parameters).map(String::from)
+}
+
+/// Like `text`, but under a snapshot of its own, and free to write wherever the transaction is.
+pub fn fresh_text(sql: &str) -> Option<String> {
     if !context::is_read_only() {
         run("SELECT", &[]);
     }
-    value(sql, parameters)
+    text(sql, &[])
 }
 
 /// Whether a query of one boolean says true.

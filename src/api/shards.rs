@@ -7,6 +7,7 @@ use crate::cluster::local::LocalShard;
 use crate::cluster::{link, locate, minting, shards, spread};
 use crate::pg::context;
 use crate::pg::record::Record;
+use crate::pg::text::Text;
 use crate::time;
 
 #[pg_extern(sql = false)]
@@ -15,10 +16,10 @@ fn create_shard(shard: Option<i64>) {
 }
 
 #[pg_extern(sql = false)]
-fn create_shards_step(count: Option<i64>, servers: Option<Vec<Option<String>>>) -> bool {
+fn create_shards_step(count: Option<i64>, servers: Option<Vec<Option<Text>>>) -> bool {
     let count = within(required(count, "shard count"), 1..=Shard::LIMIT, "shard count");
     let servers: Vec<String> =
-        required(servers, "servers").into_iter().map(|name| required(name, "server")).collect();
+        required(servers, "servers").into_iter().map(|name| required(name, "server").0).collect();
     let can_commit = context::caller_can_commit();
     link::scope(|| spread::step(count, &servers, can_commit))
 }

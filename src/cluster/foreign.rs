@@ -39,7 +39,7 @@ pub fn install_extensions() {
 }
 
 fn schema_of(extension: &str) -> Option<String> {
-    spi::value(
+    spi::text(
         "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = $1",
         &[extension.into()],
     )
@@ -125,7 +125,7 @@ pub fn mapped_roles(name: &str) -> Vec<String> {
     spi::select(
         "SELECT usename::text FROM pg_user_mappings WHERE srvname::text = $1 ORDER BY 1",
         &[name.into()],
-        |row| row.get("usename"),
+        |row| row.text("usename"),
     )
 }
 
@@ -163,7 +163,7 @@ fn options_of_server(name: &str) -> Vec<(String, String)> {
     spi::select(
         "SELECT o.* FROM pg_foreign_server, pg_options_to_table(srvoptions) AS o WHERE srvname::text = $1",
         &[name.into()],
-        |row| (row.get("option_name"), row.get("option_value")),
+        |row| (row.text("option_name"), row.text("option_value")),
     )
 }
 
@@ -180,7 +180,7 @@ pub fn connection_string(server: &str) -> String {
     let mut options = vec![("user".to_string(), current_role())];
     options.extend(options_of_server(name));
     options.extend(spi::select(MAPPING, &[name.into()], |row| {
-        (row.get("option_name"), row.get("option_value"))
+        (row.text("option_name"), row.text("option_value"))
     }));
     options.retain(|(option, _)| {
         option.starts_with("ssl")

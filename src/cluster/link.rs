@@ -147,7 +147,7 @@ impl Link {
         }
         let fetch =
             format!("SELECT value FROM {}.dblink_get_result($1) AS r(value text)", self.dblink);
-        spi::select(&fetch, &[self.name.as_str().into()], |row| row.nullable("value")).pop()
+        spi::select(&fetch, &[self.name.as_str().into()], |row| row.nullable_text("value")).pop()
     }
 
     fn is_busy(&self) -> bool {

@@ -50,9 +50,9 @@ pub fn address_of(server: &str) -> Address {
               FROM pg_foreign_server, pg_options_to_table(srvoptions)
               WHERE srvname = $1) AS server";
     let read = |row: &spi::Row| Address {
-        host: row.nullable("host"),
+        host: row.nullable_text("host"),
         port: row.nullable("port"),
-        dbname: row.nullable("dbname"),
+        dbname: row.nullable_text("dbname"),
     };
     spi::select(if server == LOCAL { HERE } else { ELSEWHERE }, &[server.into()], read)
         .pop()

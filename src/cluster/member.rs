@@ -8,6 +8,7 @@ use crate::catalog::{self, ACTIVE, Config, Placement};
 use crate::error::{Error, WRONG_STATE};
 use crate::pg::relation::{self, Lock};
 use crate::pg::scan;
+use crate::pg::text::Text;
 use crate::{spi, time};
 
 /// What a data server's map calls the server that is `local` in the coordinator's.
@@ -22,7 +23,7 @@ pub struct Membership {
 impl Membership {
     pub fn read() -> Option<Self> {
         let read = |row: &scan::Row| {
-            Some(Self { cluster: row.get("cluster")?, server: row.get("server")? })
+            Some(Self { cluster: row.text("cluster")?, server: row.text("server")? })
         };
         scan::all(catalog::table(c"membership"), read).pop().flatten()
     }
@@ -106,7 +107,7 @@ pub fn agree(epoch_ms: i64, shard_count: Option<i64>) {
 
 /// Notes who owns the shards that live elsewhere, so that a refusal can name the server.
 /// It never changes what this database owns.
-pub fn note_owners(shards: Vec<i32>, owners: Vec<String>) {
+pub fn note_owners(shards: Vec<i32>, owners: Vec<Text>) {
     spi::run(
         "INSERT INTO shardid.shard_map AS known (shard, server)
          SELECT * FROM unnest($1, $2) AS told(shard, server) WHERE server <> 'local'

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pgrx::Json;
+use serde_json::Value;
 
 use super::link::Link;
 use super::member::Membership;
@@ -56,7 +56,7 @@ impl Node {
     /// The last statement's value, as text. Each must be a command, or return one row of one column.
     pub fn try_run(&self, sql: &str) -> Result<Option<String>, Failure> {
         match self {
-            Self::Here => attempt(|| spi::fresh_value(sql, &[])),
+            Self::Here => attempt(|| spi::fresh_text(sql)),
             Self::Linked(link) => link.try_value(sql),
         }
     }
@@ -80,11 +80,9 @@ impl Node {
 
     pub fn rows<T>(&self, query: &str, read: impl FnMut(Row) -> T) -> Vec<T> {
         let json = self.value(&format!("SELECT json_agg(r) FROM ({query}) AS r"));
-        let Some(json) = spi::value::<Json>("SELECT $1::json", &[json.into()]) else {
-            return Vec::new();
-        };
-        let count = json.0.as_array().map_or(0, Vec::len);
-        (0..count).map(|index| Row { json: &json, index }).map(read).collect()
+        let parse = |json: String| serde_json::from_str(&json).expect("json_agg makes an array");
+        let rows: Vec<Value> = json.map(parse).unwrap_or_default();
+        rows.iter().map(Row).map(read).collect()
     }
 
     /// The column named `item`.
@@ -112,14 +110,11 @@ pub fn in_parallel(jobs: &[(&Node, String)]) -> Vec<Option<String>> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Row<'a> {
-    json: &'a Json,
-    index: usize,
-}
+pub struct Row<'a>(&'a Value);
 
 impl Row<'_> {
     pub fn nullable(self, column: &str) -> Option<String> {
-        self.json.0[self.index][column].as_str().map(Into::into)
+        self.0[column].as_str().map(Into::into)
     }
 
     pub fn text(self, column: &str) -> String {
@@ -127,10 +122,10 @@ impl Row<'_> {
     }
 
     pub fn number(self, column: &str) -> i64 {
-        self.json.0[self.index][column].as_i64().unwrap_or_default()
+        self.0[column].as_i64().unwrap_or_default()
     }
 
     pub fn flag(self, column: &str) -> bool {
-        self.json.0[self.index][column] == true
+        self.0[column] == true
     }
 }

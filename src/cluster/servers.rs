@@ -38,7 +38,7 @@ impl Server {
     pub fn all() -> Vec<Self> {
         let read = |row: &scan::Row| {
             Some(Self {
-                name: row.get("name")?,
+                name: row.text("name")?,
                 is_drained: row.get("drained")?,
                 is_ours: row.get("managed")?,
             })
@@ -97,7 +97,7 @@ pub fn require_commits(can_commit: bool, action: &str) {
 
 /// Tells this running database from every other, even a copy of it.
 pub fn identity() -> String {
-    spi::value(
+    spi::text(
         "SELECT concat_ws('/', extract(epoch FROM pg_postmaster_start_time()), current_setting('port'), current_database())",
         &[],
     )

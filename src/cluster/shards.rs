@@ -142,7 +142,7 @@ fn create_missing_objects(shard: Shard) {
 
 /// The quoted name of the schema that holds `next_id`.
 pub fn extension_schema() -> String {
-    spi::value(
+    spi::text(
         "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'shardid'",
         &[],
     )

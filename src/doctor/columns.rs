@@ -14,13 +14,13 @@ const MINTING_COLUMNS: &str = r#"
         WHERE p.proname IN ('next_id', 'next_id_for', 'next_id_after', 'next_id_in')
           AND (n.oid = (TABLE home) OR n.nspname = 'shardid' OR n.nspname ~ '^shard_\d{4}$')),
     minting AS (
-        SELECT adrelid AS relation, adnum AS attnum, pg_get_expr(adbin, 0) AS expression
+        SELECT adrelid AS relation, adnum AS attnum, pg_get_expr(adbin, adrelid) AS expression
         FROM pg_attrdef
         WHERE oid IN (SELECT objid FROM pg_depend
                       WHERE classid = 'pg_attrdef'::regclass AND refclassid = 'pg_proc'::regclass
                         AND refobjid IN (TABLE minters))
           -- The call is the whole default, not the argument of another.
-          AND pg_get_expr(adbin, 0) ~ '^\(?("([^"]|"")+"|\w+)\.next_id\w*\('),
+          AND pg_get_expr(adbin, adrelid) ~ '^\(?("([^"]|"")+"|\w+)\.next_id\w*\('),
     holding AS (
         TABLE minting
         UNION

@@ -18,6 +18,7 @@ pub mod scan;
 pub mod sequence;
 pub mod session;
 pub mod text;
+mod text_datum;
 pub mod transaction;
 mod versions;
 

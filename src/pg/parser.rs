@@ -1,6 +1,8 @@
 //! Splitting a script with PostgreSQL's own grammar.
 
-use pgrx::pg_sys::{self, AsPgCStr, NodeTag};
+use pgrx::pg_sys::{self, NodeTag};
+
+use super::text;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -14,17 +16,18 @@ pub enum Kind {
 }
 
 /// Each statement's text and kind. A syntax error is raised.
-pub fn statements(script: &str) -> Vec<(&str, Kind)> {
+pub fn statements(script: &str) -> Vec<(String, Kind)> {
+    let script = text::encode_c(script);
     // SAFETY: the parser returns null or a list of `RawStmt`, each with a statement.
     unsafe {
-        let list = pg_sys::pg_parse_query(script.as_pg_cstr());
+        let list = pg_sys::pg_parse_query(script.as_ptr());
         let length = list.as_ref().map_or(0, |list| list.length as usize);
         (0..length)
             .map(|index| {
                 let raw = &*(*(*list).elements.add(index)).ptr_value.cast::<pg_sys::RawStmt>();
-                let rest = &script[raw.stmt_location.max(0) as usize..];
-                let text = if raw.stmt_len > 0 { &rest[..raw.stmt_len as usize] } else { rest };
-                (text, kind_of(raw.stmt))
+                let rest = &script.as_bytes()[raw.stmt_location.max(0) as usize..];
+                let bytes = if raw.stmt_len > 0 { &rest[..raw.stmt_len as usize] } else { rest };
+                (text::decode(bytes).into_owned(), kind_of(raw.stmt))
             })
             .collect()
     }

@@ -6,11 +6,16 @@ use pgrx::pg_sys::{self, Oid};
 use pgrx::{AllocatedByPostgres, FromDatum, IntoDatum, PgRelation};
 
 use super::relation::Lock;
+use super::text::Text;
 use super::versions;
 
 pub struct Row<'a>(PgHeapTuple<'a, AllocatedByPostgres>);
 
 impl Row<'_> {
+    pub fn text(&self, column: &str) -> Option<String> {
+        self.get::<Text>(column).map(String::from)
+    }
+
     /// `T` owns its data, so it outlives the row. Its type is checked against the column's.
     pub fn get<T>(&self, column: &str) -> Option<T>
     where

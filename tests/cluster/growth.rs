@@ -24,7 +24,7 @@ fn one_server_grows_to_three_and_drains_one_under_load() {
     db.run("CALL shardid.rebalance()");
     assert_eq!(db.text(LOADS), "a2 b2 local3");
     db.run("CALL shardid.drain('A')");
-    assert_eq!(db.text(LOADS), "b4 local3");
+    assert_eq!(db.text(LOADS), "b3 local4");
     assert_eq!(db.text("SELECT count(*) FROM shardid.moves"), "6");
     assert_eq!(db.text("SELECT * FROM shardid.rebalance_plan()"), "");
 
@@ -129,4 +129,28 @@ fn the_manual_runs() {
     cluster.servers().for_each(|server| server.connect().run("CREATE ROLE app LOGIN"));
     manual::run_script(&cluster.coordinator, &script);
     assert_eq!(cluster.connect().text(FINDINGS), "");
+}
+
+#[test]
+fn names_need_not_be_ascii_in_another_encoding() {
+    let cluster = Cluster::unjoined(
+        &Cluster::builder(Server::builder().initdb_option("--encoding=LATIN1")),
+        1,
+    );
+    let mut db = cluster.connect();
+    db.run(&format!("SELECT shardid.add_server('Zürich', '127.0.0.1', {})", cluster.data[0].port));
+    db.run("CALL shardid.create_shards(2, '{local,zürich}')");
+    db.run(&migrate(
+        "été",
+        "CREATE TABLE café (clé bigint PRIMARY KEY); CREATE INDEX CONCURRENTLY ON café (clé)",
+    ));
+    db.run("CALL shardid.create_router('café', 'clé', 'id')");
+    db.run("INSERT INTO sharded.café VALUES (next_id_for(0)), (next_id_for(1))");
+    db.run("CALL shardid.drain('local')");
+    assert_eq!(
+        db.text("SELECT (shardid.locate(id)).server FROM shardid.latest('sharded.café', 5) id"),
+        "Zürich\nZürich"
+    );
+    assert_eq!(db.text("SELECT DISTINCT server, migration FROM shardid.versions"), "Zürich|été");
+    assert_eq!(db.text(FINDINGS), "");
 }

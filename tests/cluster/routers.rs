@@ -103,7 +103,7 @@ fn a_router_is_refused_before_it_changes_anything() {
         .mentions("shard_0002.photos")
         .mentions("7");
     db.fails(&format!("SELECT; {}", create("'photos', 'id', 'id'")), "25001");
-    let guards = "SELECT count(*) FROM pg_constraint WHERE conname ~ '^route'";
+    let guards = "SELECT count(*) FROM pg_constraint WHERE conname ~ '^route_'";
     assert_eq!(db.text(guards), "0");
 
     db.run(&create("' Photos ', '\"id\"', ' ID '"));

@@ -5,6 +5,7 @@ use crate::api::arguments::{self, required};
 use crate::cluster::moves::{self, arrival, old_copies};
 use crate::cluster::{link, rebalance, servers, shards};
 use crate::pg::context;
+use crate::pg::text::Text;
 
 /// What each call starts with. A move commits as it goes, so its caller must be able to.
 fn step<T>(action: &str, work: impl FnOnce() -> T) -> T {
@@ -17,7 +18,7 @@ fn step<T>(action: &str, work: impl FnOnce() -> T) -> T {
 }
 
 #[pg_extern(sql = false)]
-fn move_begin(shard: Option<i64>, server: Option<String>) -> Option<i32> {
+fn move_begin(shard: Option<i64>, server: Option<Text>) -> Option<i32> {
     let (shard, server) = (arguments::shard(shard), required(server, "server"));
     step(&format!("move shard {shard}"), || moves::begin(shard, &servers::resolve(&server)))
 }
@@ -34,22 +35,22 @@ fn move_step(id: Option<i32>, aborting: Option<bool>) -> bool {
 }
 
 #[pg_extern(sql = false)]
-fn rebalance_begin(drained: Option<String>) -> Option<i32> {
+fn rebalance_begin(drained: Option<Text>) -> Option<i32> {
     step("move shards", || rebalance::begin_next(drained.as_deref()))
 }
 
 #[pg_extern(sql = false)]
-fn drain_begin(server: Option<String>) -> String {
+fn drain_begin(server: Option<Text>) -> Text {
     let server = required(server, "server");
-    step(&format!("drain server \"{server}\""), || rebalance::begin_drain(&server))
+    Text(step(&format!("drain server \"{}\"", &*server), || rebalance::begin_drain(&server)))
 }
 
 #[pg_extern(sql = false)]
 fn rebalance_plan()
--> TableIterator<'static, (name!(shard, i32), name!(source, String), name!(target, String))> {
+-> TableIterator<'static, (name!(shard, i32), name!(source, Text), name!(target, Text))> {
     servers::require_coordinator("plan moves");
     let plan = rebalance::plan(None).into_iter();
-    TableIterator::new(plan.map(|it| (it.shard.number(), it.source, it.target)))
+    TableIterator::new(plan.map(|it| (it.shard.number(), Text(it.source), Text(it.target))))
 }
 
 #[pg_extern(sql = false)]
@@ -73,7 +74,7 @@ fn node_hold(shard: Option<i64>) {
 }
 
 #[pg_extern(sql = false)]
-fn node_place(shard: Option<i64>, server: Option<String>, state: Option<String>) {
+fn node_place(shard: Option<i64>, server: Option<Text>, state: Option<Text>) {
     require_coordinators_rights();
     let shard = arguments::shard(shard);
     moves::gate::hold(shard);
@@ -87,14 +88,14 @@ fn node_receive(shard: Option<i64>, names: Texts, scripts: Texts) {
 }
 
 #[pg_extern(sql = false)]
-fn node_probe(connection: Option<String>) -> Option<String> {
+fn node_probe(connection: Option<Text>) -> Option<Text> {
     context::hide_statement();
     require_coordinators_rights();
-    arrival::probe(&required(connection, "connection"))
+    arrival::probe(&required(connection, "connection")).map(Text)
 }
 
 #[pg_extern(sql = false)]
-fn node_subscribe(name: Option<String>, connection: Option<String>, as_owner: Option<bool>) {
+fn node_subscribe(name: Option<Text>, connection: Option<Text>, as_owner: Option<bool>) {
     context::hide_statement();
     require_coordinators_rights();
     let (name, connection) = (required(name, "name"), required(connection, "connection"));

@@ -8,42 +8,46 @@ use crate::api::arguments::{self, required, within};
 use crate::cluster::member::{self, Membership};
 use crate::cluster::migrations::{self, Migration};
 use crate::cluster::{minting, servers, spread};
+use crate::pg::text::Text;
 use crate::rights;
 
-pub type Texts = Option<Vec<Option<String>>>;
+pub type Texts = Option<Vec<Option<Text>>>;
 
 pub fn require_coordinators_rights() {
     rights::require_administrator("act for the coordinator");
 }
 
 #[pg_extern(sql = false)]
-fn node_identity() -> String {
-    servers::identity()
+fn node_identity() -> Text {
+    Text(servers::identity())
 }
 
 #[pg_extern(sql = false)]
-fn node_greet(expected: Option<String>) {
+fn node_greet(expected: Option<Text>) {
     member::greet(&required(expected, "expected"));
 }
 
 #[pg_extern(sql = false)]
-fn node_mint(shard: Option<i64>, expected: Option<String>) -> i64 {
+fn node_mint(shard: Option<i64>, expected: Option<Text>) -> i64 {
     member::greet(&required(expected, "expected"));
     minting::for_coordinator(arguments::shard(shard))
 }
 
 #[pg_extern(sql = false)]
 fn node_join(
-    cluster: Option<String>,
-    server: Option<String>,
+    cluster: Option<Text>,
+    server: Option<Text>,
     taken: Texts,
     epoch_ms: Option<i64>,
     shard_count: Option<i64>,
 ) {
     require_coordinators_rights();
-    let wanted =
-        Membership { cluster: required(cluster, "cluster"), server: required(server, "server") };
-    member::join(&wanted, &all_required(taken, "taken"), required(epoch_ms, "epoch"), shard_count);
+    let wanted = Membership {
+        cluster: required(cluster, "cluster").into(),
+        server: required(server, "server").into(),
+    };
+    let taken: Vec<String> = all_required(taken, "taken").into_iter().map(String::from).collect();
+    member::join(&wanted, &taken, required(epoch_ms, "epoch"), shard_count);
 }
 
 #[pg_extern(sql = false)]
@@ -77,8 +81,8 @@ fn node_create(
 #[pg_extern(sql = false)]
 fn node_migrate(
     version: Option<i32>,
-    name: Option<String>,
-    script: Option<String>,
+    name: Option<Text>,
+    script: Option<Text>,
     may_yield: Option<bool>,
 ) -> i64 {
     require_coordinators_rights();
@@ -92,7 +96,7 @@ fn node_migrate(
 }
 
 #[pg_extern(sql = false)]
-fn node_run(shard: Option<i64>, name: Option<String>, script: Option<String>) {
+fn node_run(shard: Option<i64>, name: Option<Text>, script: Option<Text>) {
     require_coordinators_rights();
     migrations::shard::run(
         arguments::shard(shard),
@@ -110,6 +114,6 @@ fn node_settle() {
 pub fn history(names: Texts, scripts: Texts) -> Vec<Migration> {
     (1..)
         .zip(all_required(names, "names").into_iter().zip(all_required(scripts, "scripts")))
-        .map(|(version, (name, script))| Migration::new(version, name, script, true))
+        .map(|(version, (name, script))| Migration::new(version, name.into(), script.into(), true))
         .collect()
 }

@@ -5,28 +5,29 @@ use crate::api::arguments::{required, within};
 use crate::cluster::link;
 use crate::cluster::routers::{self, Kind, columns, creation, partition_hash};
 use crate::pg::context;
+use crate::pg::text::Text;
 
 const MOST_LATEST: i64 = 100_000;
 
 #[pg_extern(sql = false)]
 fn create_router_begin(
-    table: Option<String>,
-    column: Option<String>,
-    kind: Option<String>,
-    name: Option<String>,
-) -> String {
+    table: Option<Text>,
+    column: Option<Text>,
+    kind: Option<Text>,
+    name: Option<Text>,
+) -> Text {
     let (table, column) = (required(table, "table_name"), required(column, "column_name"));
     let (kind, can_commit) = (Kind::parse(&required(kind, "kind")), context::caller_can_commit());
-    link::scope(|| creation::begin(&table, &column, kind, name.as_deref(), can_commit))
+    Text(link::scope(|| creation::begin(&table, &column, kind, name.as_deref(), can_commit)))
 }
 
 #[pg_extern(sql = false)]
-fn create_router_step(name: Option<String>) -> bool {
+fn create_router_step(name: Option<Text>) -> bool {
     link::scope(|| creation::step(&required(name, "router_name")))
 }
 
 #[pg_extern(sql = false)]
-fn drop_router_step(name: Option<String>) -> bool {
+fn drop_router_step(name: Option<Text>) -> bool {
     let can_commit = context::caller_can_commit();
     link::scope(|| creation::drop_step(&required(name, "router_name"), can_commit))
 }
@@ -42,7 +43,7 @@ fn latest(
 }
 
 #[pg_extern(sql = false)]
-fn shard_default(column: Option<String>) -> String {
+fn shard_default(column: Option<Text>) -> String {
     columns::refuse_shard_default(&required(column, "column_name"))
 }
 

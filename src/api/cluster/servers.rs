@@ -6,45 +6,50 @@ use crate::cluster::foreign::{self, LOOPBACK, Login};
 use crate::cluster::link;
 use crate::cluster::servers::{self, Address};
 use crate::error::Error;
+use crate::pg::text::Text;
 use crate::pg::{context, session};
 
 #[pg_extern(sql = false)]
-fn add_existing_server(name: Option<String>) {
+fn add_existing_server(name: Option<Text>) {
     link::scope(|| servers::add(&required(name, "name"), None, &Login::UNCHANGED));
 }
 
 #[pg_extern(sql = false)]
 fn add_server(
-    name: Option<String>,
-    host: Option<String>,
+    name: Option<Text>,
+    host: Option<Text>,
     port: Option<i64>,
-    dbname: Option<String>,
-    username: Option<String>,
-    password: Option<String>,
+    dbname: Option<Text>,
+    username: Option<Text>,
+    password: Option<Text>,
 ) {
     let login = login(username, password);
-    let address = Address { host: checked_host(host), port: checked_port(port), dbname };
+    let address = Address {
+        host: checked_host(host),
+        port: checked_port(port),
+        dbname: dbname.map(String::from),
+    };
     link::scope(|| servers::add(&required(name, "name"), Some(address), &login));
 }
 
 #[pg_extern(sql = false)]
-fn remove_server(name: Option<String>) {
+fn remove_server(name: Option<Text>) {
     servers::remove(&required(name, "name"));
 }
 
 #[pg_extern(sql = false)]
 fn set_local_address(
-    host: Option<String>,
+    host: Option<Text>,
     port: Option<i64>,
-    username: Option<String>,
-    password: Option<String>,
+    username: Option<Text>,
+    password: Option<Text>,
 ) {
     let login = login(username, password);
     servers::set_local_address(&checked_host(host), checked_port(port), &login);
 }
 
 #[pg_extern(sql = false)]
-fn grant_access(role: Option<pg_sys::Oid>, password: Option<String>, username: Option<String>) {
+fn grant_access(role: Option<pg_sys::Oid>, password: Option<Text>, username: Option<Text>) {
     let login = login(username, password);
     servers::grant_access(&session::role_name(required(role, "role")), &login);
 }
@@ -61,15 +66,15 @@ fn repoint_loopback<'a>(
     Ok(None)
 }
 
-fn login(username: Option<String>, password: Option<String>) -> Login {
+fn login(username: Option<Text>, password: Option<Text>) -> Login {
     if password.is_some() {
         context::hide_statement();
     }
-    Login { username, password }
+    Login { username: username.map(String::from), password: password.map(String::from) }
 }
 
-fn checked_host(host: Option<String>) -> String {
-    Some(required(host, "host")).filter(|host| !host.trim().is_empty()).unwrap_or_else(|| {
+fn checked_host(host: Option<Text>) -> String {
+    Some(required(host, "host").0).filter(|host| !host.trim().is_empty()).unwrap_or_else(|| {
         Error::new(ERRCODE_INVALID_PARAMETER_VALUE, "host must not be empty").raise()
     })
 }

@@ -37,8 +37,8 @@ impl Migration {
         let read = |row: &scan::Row| {
             Some(Self::new(
                 row.get("version")?,
-                row.get("name")?,
-                row.get("script")?,
+                row.text("name")?,
+                row.text("script")?,
                 row.get("finished")?,
             ))
         };

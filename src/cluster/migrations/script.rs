@@ -25,7 +25,7 @@ pub fn parts(script: &str) -> Vec<Part> {
             (Kind::Ordinary, Some(last)) if last.kind == Kind::Ordinary => {
                 last.sql += &format!("\n;{sql}")
             }
-            _ => parts.push(Part { sql: sql.into(), kind }),
+            _ => parts.push(Part { sql, kind }),
         }
     }
     parts

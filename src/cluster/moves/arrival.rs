@@ -28,7 +28,7 @@ pub fn probe(connection: &str) -> Option<String> {
         "SELECT identity FROM {}.dblink($1, 'SELECT shardid.node_identity()') AS found(identity text)",
         foreign::dblink_schema()
     );
-    spi::value(&query, &[connection.into()])
+    spi::text(&query, &[connection.into()])
 }
 
 /// The subscription is left disabled. `as_owner` is needed to write past forced row security.

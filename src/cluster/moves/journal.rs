@@ -30,9 +30,12 @@ impl Step {
 
     fn parse(name: &str) -> Option<Self> {
         use Step::*;
-        [Preparing, Copying, Verifying, Switching, Opening, Cleaning, Done, Restarting, Aborting, Aborted]
-            .into_iter()
-            .find(|step| step.name() == name)
+        [
+            Preparing, Copying, Verifying, Switching, Opening, Cleaning, Done, Restarting,
+            Aborting, Aborted,
+        ]
+        .into_iter()
+        .find(|step| step.name() == name)
     }
 
     fn is_last(self) -> bool {
@@ -74,10 +77,10 @@ impl Move {
             Some(Self {
                 id: row.get("id")?,
                 shard: Shard::new(row.get::<i32>("shard")?.into())?,
-                source: row.get("source")?,
-                target: row.get("target")?,
+                source: row.text("source")?,
+                target: row.text("target")?,
                 step: Step::parse(&row.get::<String>("step")?)?,
-                name: row.get("name")?,
+                name: row.text("name")?,
                 sync_slots: row.get("sync_slots"),
                 old_copy: row.get("old_copy"),
             })

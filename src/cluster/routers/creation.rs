@@ -156,7 +156,7 @@ pub fn step(name: &str) -> bool {
     let attached: HashSet<String> = HashSet::from_iter(spi::select(
         "SELECT relname::text FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = $1::regclass",
         &[router.parent().into()],
-        |row| row.get("relname"),
+        |row| row.text("relname"),
     ));
     let map = Placement::all();
     let missing: Vec<&Placement> =

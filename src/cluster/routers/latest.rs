@@ -40,8 +40,7 @@ pub fn latest(parent: Oid, count: usize, before: Option<i64>) -> Vec<i64> {
 
 /// The partitions are read directly, so the parent's rights are checked here.
 fn readable_router(parent: Oid) -> Router {
-    let name: String =
-        spi::value("SELECT $1::regclass::text", &[parent.into()]).unwrap_or_default();
+    let name = spi::text("SELECT $1::regclass::text", &[parent.into()]).unwrap_or_default();
     let Some(router) =
         Router::all().into_iter().find(|it| it.kind == Kind::Id && it.parent() == name)
     else {

@@ -75,9 +75,9 @@ impl Router {
     pub fn all() -> Vec<Self> {
         let read = |row: &scan::Row| {
             Some(Self {
-                name: row.get("name")?,
-                table: row.get("table_name")?,
-                column: row.get("column_name")?,
+                name: row.text("name")?,
+                table: row.text("table_name")?,
+                column: row.text("column_name")?,
                 kind: Kind::parse(&row.get::<String>("kind")?),
                 is_ready: row.get("ready")?,
             })
@@ -155,7 +155,7 @@ impl Router {
 
     fn owner(&self) -> String {
         let sql = "SELECT relowner::regrole::text FROM pg_class WHERE oid = $1::regclass";
-        spi::value(sql, &[self.parent().into()]).unwrap_or_default()
+        spi::text(sql, &[self.parent().into()]).unwrap_or_default()
     }
 
     /// Waits for the transactions that use it, and holds back others until this one ends.
