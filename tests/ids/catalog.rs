@@ -171,7 +171,7 @@ fn the_lock_on_a_sequence_outlives_a_subtransaction() {
     minter.run("BEGIN; SAVEPOINT s; SELECT next_id(5); ROLLBACK TO s");
     server
         .connect()
-        .fails("SET lock_timeout = 50; ALTER SEQUENCE shard_0005.id_seq CACHE 1", "55P03");
+        .fails("BEGIN; SET lock_timeout = 50; ALTER SEQUENCE shard_0005.id_seq CACHE 1", "55P03");
 }
 
 #[test]
