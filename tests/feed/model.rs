@@ -33,10 +33,13 @@ fn random_call(rng: &mut StdRng, actors: &[i64], users: &[i64]) -> String {
     );
     match roll {
         0..12 if user != other => format!(
-            "SELECT feed.follow({user}, {other}); INSERT INTO follows VALUES ({user}, {other}) ON CONFLICT DO NOTHING"
+            "SELECT feed.follow({user}, {other});
+             INSERT INTO follows VALUES ({user}, {other}) ON CONFLICT DO NOTHING"
         ),
+        // The read makes a new inbox, which the posts that are still queued then reach.
         12..24 => format!(
-            "SELECT feed.unfollow({user}, {other}); DELETE FROM follows WHERE (follower, followee) = ({user}, {other})"
+            "SELECT feed.unfollow({user}, {other}); SELECT feed.timeline({user});
+             DELETE FROM follows WHERE (follower, followee) = ({user}, {other})"
         ),
         24..64 => {
             format!("INSERT INTO posts SELECT feed.publish({user}, '{roll}'), {user}, '{roll}'")
