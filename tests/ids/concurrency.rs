@@ -3,7 +3,7 @@ use std::thread;
 
 use shardid_harness::{Connection, Server};
 
-use crate::server_with_shard_5;
+use crate::{push_ahead, server_with_shard_5};
 
 /// Runs `work` on several connections at once.
 fn on_connections<T: Send>(
@@ -32,6 +32,8 @@ fn four_connections_mint_two_million_distinct_rising_ids() {
 fn a_million_rows_in_one_statement_rise_on_their_shard() {
     let server = server_with_shard_5();
     let mut db = server.connect();
+    // Ahead of the clock, every counter fills and carries however slow the machine.
+    db.run(&push_ahead("shard_0005.id_seq"));
     db.run("CREATE TABLE t (id bigint DEFAULT shard_0005.next_id(), n integer); INSERT INTO t (n) SELECT generate_series(1, 1000000)");
     let summary = "SELECT count(*), bool_and(id > previous), bool_and(id_shard(id) = 5)
                    FROM (SELECT id, lag(id) OVER (ORDER BY n) AS previous FROM t) AS pairs";
@@ -56,26 +58,22 @@ fn five_million_ids_end_within_max_lead() {
     }
 }
 
-#[test]
-fn with_no_lead_allowed_no_id_is_from_the_future() {
-    let server = Server::builder().set("shardid.max_lead = 0").start();
-    server.connect().run("SELECT shardid.create_shard(5)");
-    let leads = leads_after_burst(&server, 4, 1_000_000);
-    assert!(leads.iter().all(|lead| *lead <= 0.0), "{leads:?}");
-}
-
-/// A slow machine never fills a shard's counter. Any machine fills one of two bits.
+/// Only a release build on an idle machine outruns a shard's counter. Any outruns one of two bits.
 #[test]
 fn a_burst_that_outruns_its_counter_is_held_to_max_lead() {
-    let server = Server::builder().set("shardid.max_lead = 20ms").start();
+    let server = Server::start();
     server
         .connect()
         .run("SELECT shardid.define_layout('tight', 41, 1, 2, '2024-01-01'); CREATE SEQUENCE s");
-    let burst =
-        "SELECT bool_and((decode_id(shardid.next_id_in('s', 'tight', 0), 'tight')).created_at
-                                 <= clock_timestamp() + '20 ms')
-                 FROM generate_series(1, 1000)";
-    assert_eq!(on_connections(&server, 4, |db| db.value::<bool>(burst)), [true; 4]);
+    for lead in ["0 ms", "20 ms"] {
+        let burst = format!(
+            "SET shardid.max_lead = '{lead}';
+             SELECT bool_and((decode_id(shardid.next_id_in('s', 'tight', 0), 'tight')).created_at
+                             <= clock_timestamp() + '{lead}')
+             FROM generate_series(1, 1000)"
+        );
+        assert_eq!(on_connections(&server, 4, |db| db.text(&burst)), ["t"; 4], "{lead}");
+    }
 }
 
 #[test]
