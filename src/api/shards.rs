@@ -46,10 +46,10 @@ fn locate(id: i64) -> Record {
     Record::new([
         shard.number().into(),
         schema_name.into(),
-        server.into(),
-        address.host.into(),
+        Text(server).into(),
+        address.host.map(Text).into(),
         address.port.into(),
-        address.dbname.into(),
+        address.dbname.map(Text).into(),
     ])
 }
 

@@ -224,3 +224,14 @@ fn the_fence_waits_for_open_writers_and_stops_all_later_ones() {
     db.run("CALL shardid.move_shard(0, 'b')");
     assert_eq!(db.text("SELECT caption FROM sharded.photos ORDER BY id"), "late\nuntitled");
 }
+
+#[test]
+fn a_lone_shard_moves_with_no_count_router_or_migration() {
+    let cluster = Cluster::start(1);
+    let mut db = cluster.connect();
+    db.run("SELECT shardid.create_shard(1341)");
+    db.run("SET shardid.max_skew = '1h'");
+    let ahead: i64 = db.value("SELECT next_id_after(id_floor(now() + '10 min'), 1341)");
+    db.run("CALL shardid.move_shard(1341, 'a')");
+    assert!(cluster.server("a").connect().value::<i64>("SELECT shard_1341.next_id()") > ahead);
+}

@@ -125,8 +125,8 @@ fn only_remedy(server: &Server) -> String {
 
 #[test]
 fn routers_follow_migrations() {
-    let cluster = Cluster::start(1);
-    let mut db = routed(&cluster, 4, "local,a");
+    let cluster = Cluster::start(2);
+    let mut db = routed(&cluster, 4, "local,a,b");
     let load = Load::default().through_router(&cluster.coordinator, &[0, 1, 2, 3]);
     db.run(&migrate(
         "add",
@@ -140,13 +140,13 @@ fn routers_follow_migrations() {
     assert!(load.audit(&mut db).failures.is_empty());
 
     // While a migration is stuck, the routers work on the shards on both sides of it.
-    let mut a = cluster.server("a").connect();
-    db.run("CREATE VIEW blocker AS SELECT junk FROM shard_0002.photos");
+    let mut b = cluster.server("b").connect();
+    b.run("CREATE VIEW blocker AS SELECT junk FROM shard_0002.photos");
     db.fails(&migrate("drop", "ALTER TABLE photos DROP junk"), "2BP01");
-    a.wait_until("SELECT min(version) = 3 FROM shardid.local_versions");
+    assert_eq!(db.text("SELECT shard FROM shardid.versions WHERE migration = 'drop'"), "1");
     db.fails("CALL shardid.migrate('drop')", "2BP01");
     assert_eq!(db.text(insert), "good|1|10");
-    db.run("DROP VIEW blocker");
+    b.run("DROP VIEW blocker");
     db.run("CALL shardid.migrate('drop')");
 
     db.run(&migrate(

@@ -17,6 +17,7 @@ pub fn require_movable(planned: &Move) {
     {
         planned.refusal(&problem).hint(remedy).raise();
     }
+    servers::share_map(&planned.target, &target);
     // A rehearsal finds what the target lacks, such as a role or an extension.
     target.run("BEGIN");
     require_way_to_source(planned, &source, &target);

@@ -72,7 +72,8 @@ fn empty_target(current: &Move) {
     unsubscribe(current, &target);
     // A schema without the sentinel is not this move's.
     if current.has_sentinel(&target) {
-        target.run(&format!("DROP SCHEMA {} CASCADE", current.shard.schema_name()));
+        let schema = current.shard.schema_name();
+        patience::run(&target, "the copy", &format!("DROP SCHEMA {schema} CASCADE"));
     }
 }
 
