@@ -120,6 +120,19 @@ fn an_ordinary_role_reaches_other_servers_with_its_own_login() {
     assert_eq!(db.timeline(reader), [post]);
 }
 
+/// The moment of a move when the map names a server that does not know yet that it is the owner.
+#[test]
+fn a_write_that_arrives_before_its_shard_is_told_to_retry() {
+    let (cluster, mut db) = cluster(&[]);
+    let author = db.user_on("a");
+    let change = |to: &str| format!("UPDATE shardid.shard_map SET {to} WHERE shard = {author}");
+    let publish = format!("SELECT feed.publish({author}, '')");
+    cluster.server("a").connect().run(&change("server = 'b'"));
+    db.fails(&publish, "55000").mentions("lives on server");
+    db.run(&change("state = 'handover'"));
+    db.fails(&publish, "40001").mentions("handed over");
+}
+
 #[test]
 fn shards_move_under_a_running_feed() {
     let (cluster, mut db) = cluster(TIGHT);
@@ -133,7 +146,7 @@ fn shards_move_under_a_running_feed() {
     thread::scope(|scope| {
         scope.spawn(|| {
             let mut db = cluster.connect();
-            for author in (0..6).cycle().take(600).take_while(|_| !moved.load(Ordering::Relaxed)) {
+            for author in (0..6).cycle().take(6000).take_while(|_| !moved.load(Ordering::Relaxed)) {
                 let publish = format!(
                     "INSERT INTO posts SELECT feed.publish({author}, 'moving'), {author}, 'moving'"
                 );

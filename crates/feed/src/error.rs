@@ -37,9 +37,14 @@ impl Error {
         )
     }
 
-    /// Whether it is what a statement gets where a shard has moved away.
-    pub fn is_missing_shard(&self) -> bool {
-        matches!(self.code, ERRCODE_UNDEFINED_TABLE | ERRCODE_INVALID_SCHEMA_NAME)
+    /// Whether a statement would get it from a server that does not own the shard.
+    pub fn may_be_misdirected(&self) -> bool {
+        matches!(
+            self.code,
+            ERRCODE_UNDEFINED_TABLE
+                | ERRCODE_INVALID_SCHEMA_NAME
+                | ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE
+        )
     }
 
     pub fn raise(self) -> ! {

@@ -49,7 +49,7 @@ impl<'a> Sweep<'a> {
     fn run<T>(&mut self, work: impl Fn(&Shards) -> T) -> Result<T, Setback> {
         let mut attempt = || self.transactions.run(|| Shards::with(&work));
         let outcome = match attempt() {
-            Err(error) if error.is_missing_shard() => attempt(),
+            Err(error) if error.may_be_misdirected() => attempt(),
             outcome => outcome,
         };
         match outcome {

@@ -46,7 +46,7 @@ impl Statement {
 /// A shard, and the parameters for it.
 pub type Call = (Shard, Vec<Value>);
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 struct Placement {
     /// `None` for this database.
     server: Option<String>,
@@ -162,18 +162,27 @@ impl Shards {
     /// A shard may leave between our reading the map and reaching it. Then read the map again.
     /// That takes a subtransaction, which an active local shard is spared.
     fn following_moves<T>(&self, shards: &[Shard], work: impl Fn() -> T) -> T {
-        self.locate(shards);
-        let settled = |placement: Placement| placement.active && placement.server.is_none();
-        if shards.iter().all(|shard| self.placement(*shard).is_none_or(settled)) {
+        let read_map = || -> Vec<Placement> {
+            self.locate(shards);
+            shards.iter().filter_map(|shard| self.placement(*shard)).collect()
+        };
+        let before = read_map();
+        if before.iter().all(|placement| placement.active && placement.server.is_none()) {
             return work();
         }
-        pg::transaction::attempt(&work).unwrap_or_else(|error| {
-            if !error.is_missing_shard() {
-                error.raise();
-            }
-            self.placements.borrow_mut().clear();
-            work()
-        })
+        let error = match pg::transaction::attempt(&work) {
+            Ok(result) => return result,
+            Err(error) if error.may_be_misdirected() => error,
+            Err(error) => error.raise(),
+        };
+        self.placements.borrow_mut().clear();
+        if read_map() != before {
+            return self.following_moves(shards, work);
+        }
+        match shards.iter().zip(&before).find(|(_, placement)| !placement.active) {
+            Some((shard, _)) => handed_over(*shard).raise(),
+            None => error.raise(),
+        }
     }
 
     /// Gathers with each shard's users as `$1`, followed by the other parameters.
@@ -245,4 +254,9 @@ fn grouped(keys: &[i64], shard_of: impl Fn(i64) -> Shard, others: &[Value]) -> V
 
 fn unknown(shard: Shard) -> Error {
     Error::new(ERRCODE_UNDEFINED_OBJECT, format!("shard {shard} does not exist"))
+}
+
+fn handed_over(shard: Shard) -> Error {
+    Error::new(ERRCODE_T_R_SERIALIZATION_FAILURE, format!("shard {shard} is being handed over"))
+        .hint("Retry the transaction.")
 }
