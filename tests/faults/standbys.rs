@@ -26,6 +26,7 @@ fn a_standby_decodes_and_once_promoted_mints_above_the_primary() {
     for write in [
         "next_id()",
         "shardid.set_epoch('2020-01-01')",
+        "shardid.create_shard(6)",
         "shardid.create_public_id_key()",
         "shardid.grant_admin('postgres')",
         "shardid.create_node_pool('web', 1)",
