@@ -3,6 +3,7 @@ CREATE TABLE shardid.migrations (
     name      text NOT NULL UNIQUE,
     script    text NOT NULL,
     finished  boolean NOT NULL DEFAULT false,
+    rewrites  boolean NOT NULL DEFAULT false,
     stored_at timestamptz NOT NULL DEFAULT now()
 );
 COMMENT ON TABLE shardid.migrations IS 'The scripts that make up every shard, in order';
@@ -63,16 +64,17 @@ $$;
 COMMENT ON PROCEDURE shardid.migrate(text, text)
     IS 'Runs a script once in every shard; run it again, or with its name alone, to resume';
 
-CREATE FUNCTION shardid.node_migrate(version integer, name text, script text, may_yield boolean) RETURNS bigint
+CREATE FUNCTION shardid.node_migrate(version integer, name text, script text, may_yield boolean, may_rewrite boolean)
+    RETURNS bigint
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
     LANGUAGE c AS 'MODULE_PATHNAME', 'node_migrate_wrapper';
-COMMENT ON FUNCTION shardid.node_migrate(integer, text, text, boolean)
+COMMENT ON FUNCTION shardid.node_migrate(integer, text, text, boolean, boolean)
     IS 'Internal: applies a script to a batch of shards, and says to how many';
 
-CREATE FUNCTION shardid.node_run(shard bigint, name text, script text) RETURNS void
+CREATE FUNCTION shardid.node_run(shard bigint, name text, script text, may_rewrite boolean) RETURNS void
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
     LANGUAGE c AS 'MODULE_PATHNAME', 'node_run_wrapper';
-COMMENT ON FUNCTION shardid.node_run(bigint, text, text)
+COMMENT ON FUNCTION shardid.node_run(bigint, text, text, boolean)
     IS 'Internal: runs part of a script in one shard';
 
 CREATE FUNCTION shardid.node_settle() RETURNS void

@@ -9,6 +9,10 @@ COMMENT ON TABLE shardid.routers IS 'The tables of schema sharded, and what each
 GRANT SELECT ON shardid.routers TO PUBLIC;
 SELECT pg_catalog.pg_extension_config_dump('shardid.routers', '');
 
+-- postgres_fdw sends no condition or ordering on a type that is not built in.
+CREATE DOMAIN shardid.shard_text AS text;
+COMMENT ON DOMAIN shardid.shard_text IS 'In a router, a value of a type that only the shards have';
+
 -- Under these hash functions, a partition's remainder is its shard's number. Each family has
 -- the cross-type members, without which a small literal would not prune.
 DO $$

@@ -9,6 +9,8 @@ pub enum Kind {
     Ordinary,
     /// `CREATE INDEX CONCURRENTLY` or `DROP INDEX CONCURRENTLY`.
     Concurrent,
+    /// `CREATE INDEX CONCURRENTLY` that leaves the name to PostgreSQL.
+    Nameless,
     /// `VACUUM` or `REINDEX`, which change no definition.
     Upkeep,
     /// `BEGIN`, `COMMIT` and their like.
@@ -40,7 +42,8 @@ unsafe fn kind_of(node: *mut pg_sys::Node) -> Kind {
     unsafe {
         match (*node).type_ {
             NodeTag::T_IndexStmt if (*node.cast::<pg_sys::IndexStmt>()).concurrent => {
-                Kind::Concurrent
+                let is_named = !(*node.cast::<pg_sys::IndexStmt>()).idxname.is_null();
+                if is_named { Kind::Concurrent } else { Kind::Nameless }
             }
             NodeTag::T_DropStmt if (*node.cast::<pg_sys::DropStmt>()).concurrent => {
                 Kind::Concurrent

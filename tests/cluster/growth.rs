@@ -142,7 +142,7 @@ fn names_need_not_be_ascii_in_another_encoding() {
     db.run("CALL shardid.create_shards(2, '{local,zürich}')");
     db.run(&migrate(
         "été",
-        "CREATE TABLE café (clé bigint PRIMARY KEY); CREATE INDEX CONCURRENTLY ON café (clé)",
+        "CREATE TABLE café (clé bigint PRIMARY KEY); CREATE INDEX CONCURRENTLY thé ON café (clé)",
     ));
     db.run("CALL shardid.create_router('café', 'clé', 'id')");
     db.run("INSERT INTO sharded.café VALUES (next_id_for(0)), (next_id_for(1))");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use shardid_harness::Cluster;
+use shardid_harness::{Cluster, Server};
 
 use crate::load::Load;
 use crate::{FINDINGS, assert_no_trace_of_a_move, move_until, routed};
@@ -184,9 +184,60 @@ fn a_move_that_loses_its_slot_starts_again() {
     trial.cluster.server_mut("b").crash();
     let mut a = trial.cluster.server("a").connect();
     a.wait_until("SELECT NOT bool_or(active) FROM pg_replication_slots");
-    a.run("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
+    a.run("ALTER SYSTEM SET max_slot_wal_keep_size = 0");
+    a.run("SELECT pg_reload_conf()");
+    a.wait_until("DO 'BEGIN PERFORM pg_switch_wal(); END'; CHECKPOINT; SELECT wal_status = 'lost' FROM pg_replication_slots");
+    a.run("ALTER SYSTEM RESET max_slot_wal_keep_size");
+    a.run("SELECT pg_reload_conf()");
     trial.cluster.server_mut("b").resume();
     trial.cluster.connect().run(&resume("b"));
     trial.assert_settled_on("b");
     trial.finish();
+}
+
+#[test]
+fn a_target_that_fails_over_to_a_lagging_standby_is_verified_again() {
+    let mut cluster = Cluster::start(1);
+    let mut db = routed(&cluster, 1, "local");
+    db.run(&move_until(0, "a", "switching", false));
+    // The standby must not compete for the slot.
+    let enable = |server: &Server, is_enabled: bool| {
+        let mut db = server.connect();
+        let name = db.text("SELECT subname FROM pg_subscription");
+        db.run(&format!(
+            "ALTER SUBSCRIPTION {name} {}",
+            if is_enabled { "ENABLE" } else { "DISABLE" }
+        ));
+    };
+    enable(&cluster.data[0], false);
+    let standby = cluster.data[0].standby("+0");
+    standby.promote();
+    enable(&cluster.data[0], true);
+    db.run("INSERT INTO shard_0000.photos (user_id) VALUES (0)");
+    cluster.data[0].connect().wait_until("SELECT count(*) = 1 FROM shard_0000.photos");
+    cluster.data[0] = standby;
+    // As the old target's next report would have.
+    db.wait_until("SELECT NOT active FROM pg_replication_slots");
+    db.run("SELECT pg_replication_slot_advance(slot_name, pg_current_wal_lsn()) FROM pg_replication_slots");
+    cluster.add(0);
+    enable(&cluster.data[0], true);
+    db.fails(&resume("a"), "55000").mentions("differs");
+}
+
+#[test]
+fn a_coordinator_that_forgets_a_switch_does_not_undo_it() {
+    let mut cluster = Cluster::start(2);
+    routed(&cluster, 1, "a").run(&move_until(0, "b", "switching", false));
+    let standby = cluster.coordinator.standby("+0");
+    standby.promote();
+    cluster.connect().run(&move_until(0, "b", "cleaning", false));
+    cluster.connect().run("INSERT INTO sharded.photos VALUES (next_id_for(0), 0)");
+    cluster.coordinator = standby;
+
+    let mut db = cluster.connect();
+    db.fails("CALL shardid.abort_move(0)", "55000").mentions("already owns it");
+    db.fails("DELETE FROM sharded.photos", "40001");
+    db.run(&resume("b"));
+    assert_eq!(db.text("SELECT count(*) FROM sharded.photos"), "1");
+    assert_no_trace_of_a_move(&cluster);
 }

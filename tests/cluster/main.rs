@@ -39,7 +39,10 @@ fn routed(cluster: &Cluster, count: usize, servers: &str) -> Connection {
 /// servers and loses the coordinator's record of it, as a crash before its commit would.
 fn move_until(shard: usize, server: &str, step: &str, lose_next: bool) -> String {
     format!(
-        "DO $$ DECLARE move integer := shardid.move_begin({shard}, '{server}'); BEGIN
+        "DO $$ DECLARE move integer := (SELECT id FROM shardid.moves WHERE finished_at IS NULL); BEGIN
+             IF move IS NULL THEN
+                 move := shardid.move_begin({shard}, '{server}');
+             END IF;
              COMMIT;
              WHILE (SELECT step FROM shardid.moves WHERE id = move) <> '{step}' LOOP
                  PERFORM shardid.move_step(move, false);

@@ -37,6 +37,7 @@ fn a_lone_database_migrates_with_no_other_extension() {
 
     db.fails(&migrate("bad", "CREATE TABEL t ()"), "42601").mentions("\"bad\"");
     db.fails(&migrate("bad", "BEGIN; SELECT 1; COMMIT"), "22023").mentions("BEGIN");
+    db.fails(&migrate("bad", "CREATE INDEX CONCURRENTLY ON photos (id)"), "22023").mentions("name");
     db.fails(&migrate("bad", " -- nothing"), "22023");
     db.fails("CALL shardid.migrate('bad')", "42704");
     db.fails("CALL shardid.migrate(NULL, 'SELECT 1')", "22004");
@@ -100,4 +101,29 @@ fn a_failed_migration_is_corrected_or_resumed() {
     db.run("DROP SCHEMA shard_0002 CASCADE; SELECT shardid.create_shard(2)");
     assert!(db.value::<bool>("SELECT to_regclass('shard_0002.one_each') IS NOT NULL"));
     assert_eq!(db.text(FINDINGS), "");
+}
+
+#[test]
+fn a_part_that_a_dead_driver_left_running_is_not_repeated() {
+    let mut cluster = Cluster::start(1);
+    let mut db = cluster.connect();
+    db.run("CALL shardid.create_shards(1, '{a}')");
+    db.run(&migrate("prices", "CREATE TABLE prices AS SELECT 1 AS price"));
+    let (mut a, mut blocker) = (cluster.data[0].connect(), cluster.data[0].connect());
+    blocker.run("BEGIN; LOCK shard_0000.prices");
+    let cents = migrate(
+        "cents",
+        "UPDATE prices SET price = price * 100; CREATE INDEX CONCURRENTLY i ON prices (price)",
+    );
+    let dead = std::thread::spawn(move || db.client.batch_execute(&cents));
+    a.wait_until("SELECT count(*) = 1 FROM pg_locks WHERE NOT granted");
+    cluster.coordinator.crash_and_recover();
+    assert!(dead.join().unwrap().is_err());
+
+    let mut db = cluster.connect();
+    let driver = std::thread::spawn(move || db.run("CALL shardid.migrate('cents')"));
+    a.wait_until("SELECT count(*) = 2 FROM pg_locks WHERE NOT granted");
+    blocker.run("COMMIT");
+    driver.join().unwrap();
+    assert_eq!(a.text("TABLE shard_0000.prices"), "100");
 }

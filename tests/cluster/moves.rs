@@ -74,7 +74,11 @@ fn a_shard_moves_whole_and_mints_above_its_past() {
         "4|8"
     );
     db.fails("DELETE FROM shard_0001_moved_1.events", "40001").mentions("old copy");
+    db.fails("DELETE FROM shard_0001_moved_1.events WHERE false", "40001");
     db.fails("TRUNCATE shard_0001_moved_1.events", "40001");
+    db.run("CREATE VIEW keepsake AS TABLE shard_0001_moved_1.events");
+    db.fails("CALL shardid.drop_old_copies()", "2BP01").mentions("keepsake");
+    db.run("DROP VIEW keepsake");
     db.run("CALL shardid.drop_old_copies()");
     for db in [&mut db, &mut a] {
         assert_eq!(db.text("SELECT nspname FROM pg_namespace WHERE nspname ~ 'moved'"), "");
@@ -104,6 +108,17 @@ fn a_refused_move_changes_nothing() {
             "ALTER TABLE photos REPLICA IDENTITY NOTHING",
             "replica identity",
             "ALTER TABLE photos REPLICA IDENTITY DEFAULT",
+        ),
+        ("CREATE EXTENSION btree_gist", "extension btree_gist", "DROP EXTENSION btree_gist"),
+        (
+            "CREATE TYPE e AS ENUM (); CREATE TABLE public.t (e e[])",
+            "column e of table public.t",
+            "DROP TABLE public.t; DROP TYPE e",
+        ),
+        (
+            "CREATE TABLE g (n int GENERATED ALWAYS AS (1) STORED PRIMARY KEY)",
+            "generated column n",
+            "DROP TABLE g",
         ),
         ("CREATE VIEW public.v AS TABLE photos", "view public.v", "DROP VIEW public.v"),
         ("CREATE TABLE public.t (p bigint REFERENCES photos)", "public.t", "DROP TABLE public.t"),
@@ -213,6 +228,7 @@ fn the_fence_waits_for_open_writers_and_stops_all_later_ones() {
     for write in [
         "SELECT next_id(0)",
         "DELETE FROM shard_0000.photos",
+        "DELETE FROM shard_0000.photos WHERE id = 1",
         "TRUNCATE shard_0000.photos",
         "SET session_replication_role = replica; UPDATE shard_0000.photos SET caption = ''",
     ] {

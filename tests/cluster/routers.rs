@@ -139,6 +139,9 @@ fn routers_follow_migrations() {
     db.wait_until("SELECT count(*) > 20 FROM sharded.photos");
     assert!(load.audit(&mut db).failures.is_empty());
 
+    db.run("UPDATE sharded.by_user SET mood = 'bad' WHERE user_id = 5 AND mood IN ('good', 'bad')");
+    assert_eq!(db.text("SELECT DISTINCT mood FROM sharded.photos ORDER BY 1"), "bad\ngood");
+
     // While a migration is stuck, the routers work on the shards on both sides of it.
     let mut b = cluster.server("b").connect();
     b.run("CREATE VIEW blocker AS SELECT junk FROM shard_0002.photos");
@@ -192,4 +195,44 @@ fn the_coordinators_dump_restores_with_its_routers() {
     db.run("CALL shardid.move_shard(1, 'local')");
     assert_eq!(db.text("SELECT count(*) FROM sharded.by_user"), "24");
     assert_eq!(db.text(FINDINGS), "");
+}
+
+#[test]
+fn a_router_keeps_to_its_table_and_its_guard() {
+    let cluster = Cluster::start(0);
+    let mut db = routed(&cluster, 2, "local");
+    let insert = "INSERT INTO sharded.photos VALUES (next_id_for(1), 1)";
+    db.run(insert);
+    db.run(&migrate("archive", "CREATE TABLE archive (LIKE photos INCLUDING ALL)"));
+    db.run(&migrate("width", "ALTER TABLE photos ADD width int"));
+    assert_eq!(db.text("SELECT count(*) FROM sharded.photos"), "1");
+
+    db.run(&migrate("anew", &format!("DROP TABLE photos; {PHOTOS}")));
+    db.run(insert);
+    db.fails("UPDATE sharded.photos SET id = id + 1024", "23514");
+
+    let partitioned = format!(
+        "DROP TABLE photos; {PHOTOS} PARTITION BY RANGE (id); CREATE TABLE rest PARTITION OF photos DEFAULT"
+    );
+    db.run(&migrate("partitioned", &partitioned));
+    db.run("CALL shardid.create_router('photos', 'id', 'id', 'again')");
+    db.run(insert);
+    db.fails("DELETE FROM sharded.photos WHERE id_time(id) < now()", "55000");
+    db.fails("UPDATE sharded.again SET caption = ''", "55000");
+    assert_eq!(db.text(FINDINGS), "");
+}
+
+#[test]
+fn a_table_that_is_being_rewritten_never_looks_empty() {
+    let cluster = Cluster::start(1);
+    let mut db = routed(&cluster, 1, "a");
+    db.run("INSERT INTO sharded.photos VALUES (next_id_for(0), 0)");
+    let script = "ALTER TABLE photos ADD luck float8 DEFAULT random(); SELECT pg_sleep(0.3)";
+    let driver = std::thread::spawn(move || db.run(&migrate("luck", script)));
+    let mut reader = cluster.connect();
+    shardid_harness::wait_until("the migration ends", || {
+        assert_eq!(reader.text("SELECT count(*) FROM sharded.photos"), "1");
+        driver.is_finished()
+    });
+    driver.join().unwrap();
 }

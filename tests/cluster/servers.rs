@@ -103,7 +103,7 @@ fn only_the_owner_mints() {
     assert_eq!(app.text("SELECT id_shard(next_id_for(4)), dblink_get_connections()"), "4|");
     app.fails("SELECT shardid.add_server('c')", "42501");
     app.fails(&migrate("m", "SELECT 1"), "42501");
-    app.fails("SELECT shardid.node_run(2, 'm', 'SELECT 1')", "42501");
+    app.fails("SELECT shardid.node_run(2, 'm', 'SELECT 1', true)", "42501");
 
     let mut b = cluster.server("b").connect();
     b.run("CREATE SCHEMA shard_0003; CREATE SEQUENCE shard_0003.id_seq");

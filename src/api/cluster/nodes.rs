@@ -84,6 +84,7 @@ fn node_migrate(
     name: Option<Text>,
     script: Option<Text>,
     may_yield: Option<bool>,
+    may_rewrite: Option<bool>,
 ) -> i64 {
     require_coordinators_rights();
     let (name, script) = (required(name, "name"), required(script, "script"));
@@ -92,16 +93,22 @@ fn node_migrate(
     } else {
         migrations::shard::apply_batch
     };
-    apply(required(version, "version"), &name, &script) as i64
+    apply(required(version, "version"), &name, &script, may_rewrite == Some(true)) as i64
 }
 
 #[pg_extern(sql = false)]
-fn node_run(shard: Option<i64>, name: Option<Text>, script: Option<Text>) {
+fn node_run(
+    shard: Option<i64>,
+    name: Option<Text>,
+    script: Option<Text>,
+    may_rewrite: Option<bool>,
+) {
     require_coordinators_rights();
     migrations::shard::run(
         arguments::shard(shard),
         &required(name, "name"),
         &required(script, "script"),
+        may_rewrite == Some(true),
     );
 }
 

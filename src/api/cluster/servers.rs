@@ -34,7 +34,7 @@ fn add_server(
 
 #[pg_extern(sql = false)]
 fn remove_server(name: Option<Text>) {
-    servers::remove(&required(name, "name"));
+    link::scope(|| servers::remove(&required(name, "name")));
 }
 
 #[pg_extern(sql = false)]

@@ -17,17 +17,24 @@ use crate::spi::quote_literal;
 /// How long a step goes on starting new shards.
 const STEP: Duration = Duration::from_secs(2);
 
-/// Applies the script to some of the shards, which are on one server, and says to how many.
-pub fn apply_batch(server: &str, due: &[&Version], migration: &Migration, parts: &[Part]) -> usize {
+/// Applies the script to some of one server's shards, and says to how many.
+pub fn apply_batch(
+    server: &str,
+    migration: &Migration,
+    parts: &[Part],
+    may_rewrite: bool,
+) -> usize {
     // A build in this database would wait for our snapshot, while we wait for the build.
     context::stand_aside_for_index_builds();
     let (node, start) = (Node::connect(server), Instant::now());
-    let in_time =
-        due.iter().enumerate().take_while(|(index, _)| *index == 0 || start.elapsed() < STEP);
-    in_time.map(|(_, due)| apply(&node, due, migration, parts)).count()
+    // A driver that died may have left a part running, so the record is read once that has ended.
+    node.value("shardid.node_settle()");
+    let due = Version::all_on(&node).into_iter().filter(|it| it.version == migration.version - 1);
+    let in_time = due.enumerate().take_while(|(index, _)| *index == 0 || start.elapsed() < STEP);
+    in_time.map(|(_, due)| apply(&node, &due, migration, parts, may_rewrite)).count()
 }
 
-fn apply(node: &Node, due: &Version, migration: &Migration, parts: &[Part]) {
+fn apply(node: &Node, due: &Version, migration: &Migration, parts: &[Part], may_rewrite: bool) {
     let shard = due.shard;
     let record = |done: usize, in_doubt: bool| {
         let (version, done) =
@@ -41,7 +48,7 @@ fn apply(node: &Node, due: &Version, migration: &Migration, parts: &[Part]) {
         if part.kind == Kind::Ordinary {
             let (name, sql) = (quote_literal(&migration.name), quote_literal(&part.sql));
             node.run(&format!(
-                "SELECT shardid.node_run({shard}, {name}, {sql}); {}",
+                "SELECT shardid.node_settle(); SELECT shardid.node_run({shard}, {name}, {sql}, {may_rewrite}); {}",
                 record(index + 1, false)
             ));
             continue;

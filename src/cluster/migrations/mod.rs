@@ -1,6 +1,7 @@
 //! `migrate`: the coordinator stores each script, and sees it applied to every shard.
 
 mod concurrent;
+mod rewrites;
 mod script;
 pub mod shard;
 
@@ -11,7 +12,7 @@ use shardid_core::id::Shard;
 
 use super::foreign::{self, Login};
 use super::node::{self, Node};
-use super::routers::{self, Router, columns};
+use super::routers::{self, Router, columns, guard};
 use super::{moves, servers};
 use crate::catalog::{self, LOCAL, Placement};
 use crate::error::{Error, WRONG_STATE};
@@ -24,23 +25,21 @@ pub struct Migration {
     pub version: i32,
     pub name: String,
     pub is_finished: bool,
+    rewrites: bool,
     script: String,
     for_new_shard: OnceCell<String>,
 }
 
 impl Migration {
     pub fn new(version: i32, name: String, script: String, is_finished: bool) -> Self {
-        Self { version, name, is_finished, script, for_new_shard: OnceCell::new() }
+        Self { version, name, is_finished, rewrites: false, script, for_new_shard: OnceCell::new() }
     }
 
     pub fn all() -> Vec<Self> {
         let read = |row: &scan::Row| {
-            Some(Self::new(
-                row.get("version")?,
-                row.text("name")?,
-                row.text("script")?,
-                row.get("finished")?,
-            ))
+            let (name, script) = (row.text("name")?, row.text("script")?);
+            let stored = Self::new(row.get("version")?, name, script, row.get("finished")?);
+            Some(Self { rewrites: row.get("rewrites")?, ..stored })
         };
         let mut all: Vec<Self> =
             scan::all(catalog::table(c"migrations"), read).into_iter().flatten().collect();
@@ -180,7 +179,7 @@ fn correct(stored: &Migration, script: &str) {
         .raise();
     }
     spi::run(
-        "UPDATE shardid.migrations SET script = $2 WHERE version = $1",
+        "UPDATE shardid.migrations SET script = $2, rewrites = false WHERE version = $1",
         &[stored.version.into(), script.into()],
     );
 }
@@ -230,20 +229,26 @@ pub fn step(name: &str, can_commit: bool) -> bool {
         })
         .filter(|(_, due)| !due.is_empty())
         .collect();
-    let applied = if script::needs_own_connection(&parts) {
-        let ((server, _), due) = &due[0];
-        concurrent::apply_batch(server, due, next, &parts)
-    } else {
-        let call = format!(
-            "shardid.node_migrate({}, {}, {}, {can_commit})",
-            next.version,
-            quote_literal(&next.name),
-            quote_literal(&next.script)
-        );
-        let jobs: Vec<(&Node, String)> =
-            due.iter().map(|((_, node), _)| (node, call.clone())).collect();
-        node::in_parallel(&jobs).into_iter().filter_map(|count| count?.parse::<usize>().ok()).sum()
+    let apply = |may_rewrite| {
+        if script::needs_own_connection(&parts) {
+            let ((server, _), _) = &due[0];
+            concurrent::apply_batch(server, next, &parts, may_rewrite)
+        } else {
+            let call = format!(
+                "shardid.node_migrate({}, {}, {}, {can_commit}, {may_rewrite})",
+                next.version,
+                quote_literal(&next.name),
+                quote_literal(&next.script)
+            );
+            let jobs: Vec<(&Node, String)> =
+                due.iter().map(|((_, node), _)| (node, call.clone())).collect();
+            node::in_parallel(&jobs)
+                .into_iter()
+                .filter_map(|count| count?.parse::<usize>().ok())
+                .sum()
+        }
     };
+    let Some(applied) = rewrites::allowing_for(next, apply) else { return true };
     let done = versions.iter().flatten().filter(|it| it.version > oldest).count() + applied;
     let waiting = if applied == 0 { ", waiting for other transactions" } else { "" };
     pgrx::notice!(
@@ -257,6 +262,7 @@ pub fn step(name: &str, can_commit: bool) -> bool {
 fn finish(migration: &Migration) -> bool {
     if let Some(first) = Placement::of(Shard::ZERO).filter(|_| !migration.is_finished) {
         columns::follow(&Node::reach(&first.server), first.shard);
+        guard::restore_all();
     }
     spi::run(
         "UPDATE shardid.migrations SET finished = true WHERE version = $1 AND NOT finished",

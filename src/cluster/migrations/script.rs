@@ -22,6 +22,12 @@ pub fn parts(script: &str) -> Vec<Part> {
             )
             .hint("Leave it out: the script runs in a transaction of its own.")
             .raise(),
+            (Kind::Nameless, _) => Error::new(
+                ERRCODE_INVALID_PARAMETER_VALUE,
+                format!("an index that is built concurrently needs a name: {}", sql.trim()),
+            )
+            .detail("After an interruption, one without would be built twice.")
+            .raise(),
             (Kind::Ordinary, Some(last)) if last.kind == Kind::Ordinary => {
                 last.sql += &format!("\n;{sql}")
             }

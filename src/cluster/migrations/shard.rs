@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use shardid_core::id::Shard;
 
-use super::Migration;
+use super::{Migration, rewrites};
 use crate::catalog;
 use crate::cluster::patience::{self, Wait};
 use crate::cluster::{batch, shards};
@@ -30,15 +30,16 @@ pub fn entering(shard: Shard, extension_schema: &str) -> String {
 }
 
 /// Runs SQL of migration `name` with the shard first on the `search_path`.
-pub fn run(shard: Shard, name: &str, sql: &str) {
+pub fn run(shard: Shard, name: &str, sql: &str, may_rewrite: bool) {
     let entering = entering(shard, &shards::extension_schema());
-    attempt(|| {
+    let work = || {
         context::with_own_settings(|| {
             spi::run(&entering, &[]);
             spi::run(sql, &[]);
         });
-    })
-    .unwrap_or_else(|failure| failure.about(&failed(name, shard)).raise());
+    };
+    attempt(|| if may_rewrite { work() } else { rewrites::forbidden(shard, work) })
+        .unwrap_or_else(|failure| failure.about(&failed(name, shard)).raise());
 }
 
 pub fn failed(name: &str, shard: Shard) -> String {
@@ -48,30 +49,29 @@ pub fn failed(name: &str, shard: Shard) -> String {
 /// Brings a new shard up to date.
 pub fn replay(shard: Shard, history: &[Migration]) {
     for migration in history {
-        run(shard, &migration.name, migration.for_new_shard());
+        run(shard, &migration.name, migration.for_new_shard(), true);
     }
     record(shard, history.len() as i32);
 }
 
 /// Like `apply_batch`, but gives way to traffic that it is deadlocked with, perhaps through
 /// another server. A `lock_timeout` of the user's own is an error as usual.
-pub fn offer_batch(version: i32, name: &str, script: &str) -> usize {
+pub fn offer_batch(version: i32, name: &str, script: &str, may_rewrite: bool) -> usize {
     if !spi::holds("SELECT current_setting('lock_timeout') = '0'", &[]) {
-        return apply_batch(version, name, script);
+        return apply_batch(version, name, script, may_rewrite);
     }
-    attempt(|| LONGEST_WAIT.limit(|| apply_batch(version, name, script))).unwrap_or_else(
-        |failure| {
+    attempt(|| LONGEST_WAIT.limit(|| apply_batch(version, name, script, may_rewrite)))
+        .unwrap_or_else(|failure| {
             if !patience::is_contention(&failure) {
                 failure.raise();
             }
             clock::sleep(LONGEST_WAIT.0.as_micros() as i64);
             0
-        },
-    )
+        })
 }
 
 /// Applies a script to a batch of the shards that are due for it, and says to how many.
-pub fn apply_batch(version: i32, name: &str, script: &str) -> usize {
+pub fn apply_batch(version: i32, name: &str, script: &str, may_rewrite: bool) -> usize {
     lock_versions();
     spi::run("SELECT", &[]);
     let due = spi::select(
@@ -82,7 +82,7 @@ pub fn apply_batch(version: i32, name: &str, script: &str) -> usize {
     batch::run(&due.into_iter().flatten().collect::<Vec<_>>(), |shard| {
         // Written first, so that under an old snapshot it is this that fails.
         record(shard, version);
-        run(shard, name, script);
+        run(shard, name, script, may_rewrite);
     })
 }
 

@@ -17,6 +17,12 @@ pub fn require_movable(planned: &Move) {
     {
         planned.refusal(&problem).hint(remedy).raise();
     }
+    if let Some(dependency) = planned.outside_dependency(&source, &planned.shard.schema_name()) {
+        planned
+            .refusal(&dependency)
+            .hint("It would go on using the old copy. Drop it, or point it at a router.")
+            .raise();
+    }
     servers::share_map(&planned.target, &target);
     // A rehearsal finds what the target lacks, such as a role or an extension.
     target.run("BEGIN");
@@ -75,11 +81,7 @@ fn require_same_terms(planned: &Move, source: &Node, target: &Node) {
                 .raise();
         }
     }
-    let owns = format!(
-        "EXISTS (SELECT FROM shardid.shard_map WHERE (shard, server) = ({}, 'local'))",
-        planned.shard
-    );
-    if !source.holds(&owns) || target.holds(&owns) {
+    if !planned.is_owned_by(source) || planned.is_owned_by(target) {
         planned
             .refusal("the servers disagree about its owner")
             .hint("Run: SELECT * FROM shardid.doctor();")

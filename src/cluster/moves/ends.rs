@@ -4,6 +4,7 @@
 use super::Move;
 use crate::cluster::node::Node;
 use crate::cluster::patience;
+use crate::spi::quote_literal;
 
 /// Both ends must print a value alike. Once `deadlock_timeout` has passed, a lock request cancels
 /// the autovacuum that is in its way.
@@ -51,8 +52,12 @@ impl Move {
 
     /// Runs one of the queries over a shard's objects that are kept beside this file.
     pub(super) fn query(&self, text: &str) -> String {
+        self.query_in(&self.shard.schema_name(), text)
+    }
+
+    fn query_in(&self, schema: &str, text: &str) -> String {
         format!("{}{text}", include_str!("objects.sql"))
-            .replace("$schema", &format!("'{}'", self.shard.schema_name()))
+            .replace("$schema", &quote_literal(schema))
             .replace("$move", &format!("'{}'", self.name))
     }
 
@@ -61,6 +66,10 @@ impl Move {
         node.items(&self.query(&format!(
             "SELECT name AS item FROM relations WHERE relkind = '{kind}' ORDER BY oid"
         )))
+    }
+
+    pub(super) fn outside_dependency(&self, node: &Node, schema: &str) -> Option<String> {
+        node.items(&self.query_in(schema, include_str!("dependents.sql"))).pop()
     }
 
     pub(super) fn has_sentinel(&self, node: &Node) -> bool {

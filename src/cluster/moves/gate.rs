@@ -14,9 +14,11 @@ use crate::error::{Error, RETRY};
 use crate::generator::shards;
 use crate::pg::relation::{self, Lock};
 
+/// A statement's trigger misses a write that comes through the table's parent or from
+/// replication. A row's misses a statement that finds no row, because only the new owner has it.
 const TRIGGERS: [(&str, &str, &str); 2] = [
-    ("shardid_gate", "INSERT OR UPDATE OR DELETE", "ROW"),
-    ("shardid_truncate_gate", "TRUNCATE", "STATEMENT"),
+    ("shardid_gate", "UPDATE OR DELETE OR TRUNCATE", "STATEMENT"),
+    ("shardid_row_gate", "INSERT OR UPDATE OR DELETE", "ROW"),
 ];
 
 /// Raises unless a table of this schema may be written to.
@@ -52,16 +54,19 @@ pub enum Stops {
 impl Move {
     /// A table at a time, so that no writer of two is caught between them.
     pub(super) fn add_gates(&self, node: &Node, stops: Stops) {
-        for table in self.relations(node, 'r') {
-            let statements = TRIGGERS.map(|(name, events, level)| {
-                let always = format!("ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}");
+        let plain = self.relations(node, 'r').into_iter().map(|table| (table, &TRIGGERS[..]));
+        let partitioned =
+            self.relations(node, 'p').into_iter().map(|table| (table, &TRIGGERS[..1]));
+        for (table, triggers) in plain.chain(partitioned) {
+            let statements = triggers.iter().map(|(name, events, level)| {
+                let always = format!("ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {name}");
                 format!(
                     "CREATE OR REPLACE TRIGGER {name} BEFORE {events} ON {table}
                      FOR EACH {level} EXECUTE FUNCTION shardid.gate(); {}",
                     if stops == Stops::Everyone { &always } else { "" }
                 )
             });
-            patience::run(node, &table, &statements.join("; "));
+            patience::run(node, &table, &statements.collect::<Vec<_>>().join("; "));
         }
     }
 

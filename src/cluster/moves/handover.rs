@@ -9,7 +9,7 @@ use crate::cluster::patience::{self, Wait};
 use crate::cluster::routers::Router;
 use crate::cluster::{link, shards};
 use crate::error::{Error, RETRY};
-use crate::pg::failure::attempt;
+use crate::pg::failure::{Failure, attempt};
 use crate::spi::quote_literal;
 
 pub fn switch(current: &Move) -> Step {
@@ -42,12 +42,7 @@ fn try_switch(current: &Move) -> bool {
     }
     patience::persist(&format!("shard {} and the routers", current.shard), |wait| {
         // First the routers, so that their users wait rather than fail.
-        wait.limit(|| {
-            for router in &routers {
-                router.lock();
-                router.redirect(current.shard, &current.target);
-            }
-        });
+        wait.limit(|| redirect(current, &routers));
         current.fence(&source, wait);
     });
     if !current.is_level(&source, &target) {
@@ -58,6 +53,38 @@ fn try_switch(current: &Move) -> bool {
     carry_over(&sequences, &source, &target);
     shards::place(current.shard, &current.target, HANDOVER);
     true
+}
+
+fn redirect(current: &Move, routers: &[Router]) {
+    for router in routers {
+        router.lock();
+        router.redirect(current.shard, &current.target);
+    }
+}
+
+/// Whether the target has opened though the journal has not switched, as when the coordinator
+/// has failed over to a standby that lagged.
+pub fn is_journal_behind(current: &Move) -> bool {
+    let ask = || link::scope(|| current.is_owned_by(&Node::connect(&current.target)));
+    !current.has_switched() && attempt(ask).map_err(Failure::unless_cancelled).unwrap_or(false)
+}
+
+/// Repeats the coordinator's part of a switch that it has forgotten.
+pub fn follow_target(current: &Move) {
+    pgrx::warning!(
+        "shard {} has already switched to \"{}\": any later write to the source is only in the old copy",
+        current.shard,
+        current.target
+    );
+    let (source, routers) = (current.at_source(), Router::in_service());
+    patience::persist(&format!("shard {} and the routers", current.shard), |wait| {
+        wait.limit(|| redirect(current, &routers));
+        if current.is_owned_by(&source) {
+            current.fence(&source, wait);
+        }
+    });
+    shards::place(current.shard, &current.target, HANDOVER);
+    current.advance(Step::Opening);
 }
 
 fn require_unchanged(current: &Move, source: &Node, before: &Definitions) {
@@ -91,13 +118,21 @@ pub fn open(current: &Move) -> Step {
 }
 
 impl Move {
+    /// By the server's own map.
+    pub(super) fn is_owned_by(&self, node: &Node) -> bool {
+        node.holds(&format!(
+            "SELECT server = '{LOCAL}' FROM shardid.shard_map WHERE shard = {}",
+            self.shard
+        ))
+    }
+
     fn placement(&self, server: &str, state: &str) -> String {
         format!("SELECT shardid.node_place({}, {}, '{state}')", self.shard, quote_literal(server))
     }
 
     /// Writes the shard's row of a server's own map, unless it says so already.
     pub(super) fn place_on(&self, node: &Node, server: &str, state: &str) {
-        node.run(&format!(
+        node.value(&format!(
             "{} FROM shardid.shard_map WHERE shard = {} AND (server, state) <> ({}, '{state}')",
             self.placement(server, state),
             self.shard,
@@ -110,11 +145,7 @@ impl Move {
     }
 
     pub(super) fn lift_fence(&self, source: &Node) {
-        let state = format!(
-            "SELECT (server, state) = ('local', '{HANDOVER}') FROM shardid.shard_map WHERE shard = {}",
-            self.shard
-        );
-        if source.holds(&state) {
+        if self.is_owned_by(source) {
             self.place_on(source, LOCAL, ACTIVE);
         }
     }

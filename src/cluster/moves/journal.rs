@@ -140,10 +140,13 @@ impl Move {
         self.note("progress", Some(progress));
     }
 
+    pub(super) fn resume_command(&self) -> String {
+        format!("CALL shardid.move_shard({}, {});", self.shard, quote_literal(&self.target))
+    }
+
     /// The calls that end it.
     pub fn remedy(&self) -> String {
-        let resume =
-            format!("CALL shardid.move_shard({}, {});", self.shard, quote_literal(&self.target));
+        let resume = self.resume_command();
         let abort = format!("CALL shardid.abort_move({});", self.shard);
         match self.step {
             Step::Aborting => abort,

@@ -23,6 +23,7 @@ use super::foreign::{self, Login};
 use super::{link, migrations, routers, servers};
 use crate::catalog::{LOCAL, Placement};
 use crate::error::{Error, WRONG_STATE};
+use crate::pg::failure::attempt;
 
 /// Checks and records a move, or finds the one to resume. `None` if the shard is already there.
 pub fn begin(shard: Shard, target: &str) -> Option<i32> {
@@ -30,6 +31,12 @@ pub fn begin(shard: Shard, target: &str) -> Option<i32> {
     if let Some(known) = Move::unfinished_of(shard) {
         if known.target != target || known.step == Step::Aborting {
             known.obstructs(&action).raise();
+        }
+        if handover::is_journal_behind(&known) {
+            handover::follow_target(&known);
+        } else if known.step == Step::Switching {
+            // Since it was verified, the target may have failed over to a standby that lacked some rows.
+            known.advance(Step::Verifying);
         }
         return Some(known.id);
     }
@@ -59,7 +66,7 @@ pub fn begin_abort(shard: Shard) -> Option<i32> {
         pgrx::notice!("shard {shard} is not being moved");
         return None;
     };
-    if known.has_switched() {
+    if known.has_switched() || handover::is_journal_behind(&known) {
         Error::new(
             WRONG_STATE,
             format!(
@@ -67,7 +74,7 @@ pub fn begin_abort(shard: Shard) -> Option<i32> {
                 known.target
             ),
         )
-        .hint(format!("Finish the move: {}", known.remedy()))
+        .hint(format!("Finish the move: {}", known.resume_command()))
         .raise();
     }
     known.advance(Step::Aborting);
@@ -115,11 +122,20 @@ pub fn require_none_unfinished(action: &str) {
 /// have to tidy up there.
 pub fn forsake(server: &str) {
     for known in Move::unfinished().iter().filter(|it| it.source == server || it.target == server) {
-        known.advance(match known.step {
-            Step::Cleaning => teardown::clean_without_source(known),
-            Step::Aborting => teardown::abort_without_target(known),
+        let without_server = match known.step {
+            Step::Cleaning => teardown::clean_without_source,
+            Step::Aborting => teardown::abort_without_target,
             _ => known.obstructs(&format!("remove server \"{server}\"")).raise(),
-        });
+        };
+        known.advance(attempt(|| link::scope(|| take_step(known))).unwrap_or_else(|failure| {
+            failure.unless_cancelled();
+            let last = without_server(known);
+            pgrx::warning!(
+                "server \"{server}\" may still have a slot or a subscription named {}",
+                known.name
+            );
+            last
+        }));
     }
     old_copies::forget_on(server);
 }

@@ -10,15 +10,14 @@ SELECT format('trigger %I on %s fires on replicas too', tgname, name),
        format('Run in a migration: ALTER TABLE %I ENABLE TRIGGER %I;', relname, tgname)
 FROM relations r JOIN pg_trigger ON tgrelid = r.oid WHERE tgenabled IN ('A', 'R') AND tgfoid <> 'shardid.gate'::regproc
 UNION ALL
-SELECT format('%s depends on %s', pg_describe_object(classid, objid, 0), name),
-       'It would go on using the old copy. Drop it, or point it at a router.'
-FROM relations r JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, r.oid)
-WHERE coalesce(
-    (SELECT relnamespace FROM pg_rewrite w JOIN pg_class c ON c.oid = ev_class WHERE (classid, objid) = (w.tableoid, w.oid)),
-    (SELECT connamespace FROM pg_constraint c WHERE (classid, objid) = (c.tableoid, c.oid)),
-    (SELECT pronamespace FROM pg_proc p WHERE (classid, objid) = (p.tableoid, p.oid)),
-    (SELECT relnamespace FROM pg_attrdef d JOIN pg_class c ON c.oid = adrelid WHERE (classid, objid) = (d.tableoid, d.oid))
-) <> r.relnamespace
+SELECT format('generated column %I is part of the replica identity of table %s', attname, name),
+       'In a migration, give the table a primary key of other columns, and REPLICA IDENTITY DEFAULT.'
+FROM relations JOIN pg_attribute ON attrelid = oid
+WHERE relkind = 'r' AND attgenerated <> '' AND NOT attisdropped AND (relreplident = 'f' OR EXISTS (
+    SELECT FROM pg_index WHERE indexrelid = pg_get_replica_identity_index(attrelid) AND attnum = ANY (indkey)))
+UNION ALL
+SELECT format('extension %I is in its schema', extname), format('Run: ALTER EXTENSION %I SET SCHEMA public;', extname)
+FROM pg_extension WHERE extnamespace = $schema::regnamespace
 UNION ALL
 SELECT format('table %s is a partition or child of %s', inhrelid::regclass, inhparent::regclass),
        'Only one of them is in the shard. Detach it.'

@@ -1,11 +1,13 @@
 //! What a move leaves on its source. The gates stay on it, so it can never be written to.
 
+use pgrx::PgSqlErrorCode::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST;
 use shardid_core::id::Shard;
 
 use super::Move;
 use crate::catalog::ACTIVE;
 use crate::cluster::node::Node;
 use crate::cluster::servers;
+use crate::error::Error;
 use crate::spi::{self, quote_identifier, quote_literal};
 
 /// Puts the source's copy out of reach, and returns its new name.
@@ -35,8 +37,18 @@ pub fn retire(current: &Move, source: &Node) -> String {
 pub fn drop_one(shard: Option<Shard>) -> bool {
     let is_due = |it: &Move| it.old_copy.is_some() && shard.is_none_or(|shard| shard == it.shard);
     let Some(done) = Move::all().into_iter().find(is_due) else { return false };
-    let schema = quote_identifier(done.old_copy.as_deref().unwrap_or_default());
-    Node::connect(&done.source).run(&format!("DROP SCHEMA IF EXISTS {schema} CASCADE"));
+    let (source, schema) =
+        (Node::connect(&done.source), done.old_copy.as_deref().unwrap_or_default());
+    if source.holds(&format!("to_regnamespace({}) IS NOT NULL", quote_literal(schema))) {
+        if let Some(dependency) = done.outside_dependency(&source, schema) {
+            Error::new(
+                ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+                format!("cannot drop schema {schema} on server \"{}\": {dependency}", done.source),
+            )
+            .raise();
+        }
+        source.run(&format!("DROP SCHEMA {} CASCADE", quote_identifier(schema)));
+    }
     pgrx::notice!("dropped schema {schema} on server \"{}\"", done.source);
     done.note("old_copy", None);
     true

@@ -83,7 +83,8 @@ pub fn copy(current: &Move) -> Step {
     Step::Copying
 }
 
-/// Replication never recovers from that. The source loses its slots in a failover, and a target
+/// Replication never recovers from that. The source loses its slots in a failover or to
+/// `max_slot_wal_keep_size`, and a target
 /// that crashes as it finishes a table may have dropped that table's slot too early.
 pub fn has_lost_a_slot(current: &Move) -> bool {
     let (source, target, name) = (current.at_source(), current.at_target(), &current.name);
@@ -93,7 +94,7 @@ pub fn has_lost_a_slot(current: &Move) -> bool {
          UNION ALL SELECT '{name}'"
     );
     !poll(STEP, || {
-        let present = source.items("SELECT slot_name AS item FROM pg_replication_slots");
+        let present = source.items("SELECT slot_name AS item FROM pg_replication_slots WHERE wal_status IS DISTINCT FROM 'lost'");
         target.items(&needed).iter().all(|slot| present.contains(slot))
     })
 }

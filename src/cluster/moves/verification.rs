@@ -17,7 +17,9 @@ const CHECKSUMS: &str = "
 
 pub fn verify(current: &Move) -> Step {
     let (source, target) = (current.at_source(), current.at_target());
+    current.lift_fence(&source);
     current.require_alike(&source, &target);
+    current.require_gates(&source);
     let tables =
         source.rows(&current.query(CHECKSUMS), |row| (row.text("name"), row.text("query")));
     if !current.is_close_behind(&source, &target)

@@ -121,11 +121,13 @@ impl Router {
             "SELECT relname, attname FROM pg_class t JOIN pg_attribute ON attrelid = t.oid
              LEFT JOIN pg_constraint ON (conrelid, conkey[1], conname) = (t.oid, attnum, {guard}) AND conislocal
              WHERE relnamespace = '{}'::regnamespace AND (conislocal OR (relname, attname) = ({table}, {column}))
-             ORDER BY conislocal LIMIT 1",
+             ORDER BY conislocal",
             shard.schema_name()
         );
-        let (table, column) =
-            node.rows(&query, |row| (row.text("relname"), row.text("attname"))).pop()?;
+        let found = node.rows(&query, |row| (row.text("relname"), row.text("attname")));
+        // LIKE copies a guard to another table.
+        let renamed = found.first().filter(|_| found.len() == 1);
+        let (table, column) = found.iter().find(|it| it.0 == self.table).or(renamed)?.clone();
         Some(Self { name: self.name.clone(), table, column, ..*self })
     }
 
@@ -153,6 +155,7 @@ impl Router {
         let Pairing { kept, dropped } = pair(&present, &wanted);
         dropped.iter().for_each(|column| self.drop_column(column));
         self.take_names_of(&now);
+        now.forbid_unsafe_changes(node, sample);
         kept.iter().for_each(|(new, old)| self.shape_column(new, *old));
         true
     }

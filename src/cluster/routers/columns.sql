@@ -3,8 +3,8 @@
 SELECT attname::text AS name,
        CASE WHEN type.typnamespace <> relnamespace THEN declared
             WHEN base.typnamespace <> relnamespace THEN format_type(base.oid, type.typtypmod)
-            WHEN type.typcategory = 'A' THEN 'text[]'
-            ELSE 'text' END AS type,
+            WHEN type.typcategory = 'A' THEN 'shardid.shard_text[]'
+            ELSE 'shardid.shard_text' END AS type,
        (SELECT oid::regcollation::text FROM pg_collation
         WHERE oid = attcollation AND oid <> type.typcollation AND collnamespace <> relnamespace) AS collation,
        attgenerated <> '' AS is_generated,

@@ -50,6 +50,7 @@ pub fn begin(
         shards.into_iter().for_each(|shard| router.require_no_stray(&node, shard));
     }
     create_parent(&router, &columns, &class);
+    router.forbid_unsafe_changes(&sample, Shard::ZERO);
     router.name
 }
 

@@ -6,9 +6,9 @@ use shardid_core::id::{SEQUENCE_BITS, Shard};
 
 use super::{Kind, Router, shard_count};
 use crate::cluster::node::Node;
-use crate::cluster::patience;
+use crate::cluster::{patience, servers};
 use crate::error::Error;
-use crate::spi::{quote_identifier, quote_literal};
+use crate::spi::{self, quote_identifier, quote_literal};
 
 pub const PREFIX: &str = "route_";
 
@@ -39,12 +39,12 @@ impl Router {
         format!("ALTER TABLE {table} ADD CONSTRAINT {name} CHECK ({})", self.belongs_in(shard))
     }
 
-    /// Where a server has the check, and whether it is validated.
+    /// The shards of a server whose table has the check.
     pub fn guards_on(&self, node: &Node) -> Vec<Guard> {
         let query = format!(
             "SELECT connamespace::regnamespace::text AS schema, conrelid::regclass::text AS table, convalidated
-             FROM pg_constraint WHERE conname = {} AND contype = 'c' AND conislocal",
-            quote_literal(self.guard_name())
+             FROM pg_constraint JOIN pg_class t ON t.oid = conrelid WHERE conname = {} AND relname = {}",
+            quote_literal(self.guard_name()), quote_literal(&self.table)
         );
         let guards = node.rows(&query, |row| {
             let shard = Shard::from_schema_name(&row.text("schema"))?;
@@ -84,10 +84,49 @@ impl Router {
         }
     }
 
+    /// `postgres_fdw` may name the row to change by its `ctid`, which is another row's in each
+    /// partition or child of the shard's table.
+    pub(super) fn forbid_unsafe_changes(&self, node: &Node, sample: Shard) {
+        let has_children = node.holds(&format!(
+            "SELECT relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = oid)
+             FROM pg_class WHERE oid = {}::regclass",
+            quote_literal(self.table_in(sample))
+        ));
+        let parent = self.parent();
+        let is_forbidden = spi::holds(
+            "SELECT true FROM pg_trigger WHERE tgrelid = $1::regclass AND tgname = 'refuse_change'",
+            &[parent.as_str().into()],
+        );
+        let statement = match (has_children, is_forbidden) {
+            (true, false) => format!(
+                "CREATE TRIGGER refuse_change BEFORE UPDATE OR DELETE ON {parent} EXECUTE FUNCTION shardid.refuse_change(
+                     'The shards'' table is partitioned or inherited, so postgres_fdw could change the wrong row.',
+                     'Run the statement on the shard''s own table.');
+                 ALTER TABLE {parent} ENABLE ALWAYS TRIGGER refuse_change"
+            ),
+            (false, true) => format!("DROP TRIGGER refuse_change ON {parent}"),
+            _ => return,
+        };
+        spi::run(&statement, &[]);
+    }
+
     pub(super) fn unguard(&self, node: &Node) {
         let name = quote_identifier(self.guard_name());
         for Guard { table, .. } in self.guards_on(node) {
             patience::run(node, &table, &format!("ALTER TABLE {table} DROP CONSTRAINT {name}"));
+        }
+    }
+}
+
+/// Adds the guards that a migration has lost, as by making a table anew.
+pub fn restore_all() {
+    for router in Router::in_service() {
+        for (server, shards) in servers::holdings() {
+            let guards = router.guards_on(&Node::reach(&server));
+            if !shards.iter().all(|shard| guards.iter().any(|it| it.shard == *shard && it.is_valid))
+            {
+                router.guard(&Node::connect(&server), &shards);
+            }
         }
     }
 }
