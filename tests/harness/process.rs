@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use nix::unistd::{Uid, User};
@@ -64,9 +66,12 @@ pub fn output_of(command: &mut Command) -> String {
     printed
 }
 
-/// A port below the kernel's ephemeral range, so that no client takes it while its server restarts.
+/// A port below the kernel's ephemeral range, so that no client takes it while its server
+/// restarts. They are handed out in turn, so that no other server does either.
 pub fn free_port() -> u16 {
-    std::iter::repeat_with(|| rand::random_range(10_000..32_000))
+    static TURN: LazyLock<AtomicU32> =
+        LazyLock::new(|| AtomicU32::new(rand::random::<u16>().into()));
+    std::iter::repeat_with(|| 10_000 + (TURN.fetch_add(1, Ordering::Relaxed) % 22_000) as u16)
         .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .expect("the search is endless")
 }
