@@ -64,6 +64,12 @@ $$;
 COMMENT ON PROCEDURE shardid.migrate(text, text)
     IS 'Runs a script once in every shard; run it again, or with its name alone, to resume';
 
+CREATE FUNCTION shardid.amend_migration(name text, script text) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'amend_migration_wrapper';
+COMMENT ON FUNCTION shardid.amend_migration(text, text)
+    IS 'Replaces a stored script, for the shards that have yet to run it';
+
 CREATE FUNCTION shardid.node_migrate(version integer, name text, script text, may_yield boolean, may_rewrite boolean)
     RETURNS bigint
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp

@@ -52,6 +52,12 @@ CREATE FUNCTION shardid.grant_access(role regrole, password text, username text 
 COMMENT ON FUNCTION shardid.grant_access(regrole, text, text)
     IS 'Lets a role use the routers, logging in to every server with this password';
 
+CREATE FUNCTION shardid.revoke_access(role regrole) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'revoke_access_wrapper';
+COMMENT ON FUNCTION shardid.revoke_access(regrole)
+    IS 'Takes back what grant_access gave';
+
 CREATE FUNCTION shardid.repoint_loopback() RETURNS trigger
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
     LANGUAGE c AS 'MODULE_PATHNAME', 'repoint_loopback_wrapper';

@@ -7,10 +7,10 @@ use pgrx::PgSqlErrorCode::ERRCODE_DUPLICATE_OBJECT;
 use shardid_core::layout::{BUILT_IN, Layout, Order, Widths};
 
 use crate::catalog::{self, Config};
-use crate::error::{Error, UNKNOWN_OBJECT};
+use crate::error::{Error, TIME_OUT_OF_RANGE, UNKNOWN_OBJECT};
 use crate::pg::invalidation::{self, Generation};
 use crate::pg::relation::{self, Lock};
-use crate::pg::{BackendLocal, context, scan};
+use crate::pg::{BackendLocal, clock, context, scan};
 use crate::{rights, spi, time};
 
 /// Our own layout, on the database's epoch.
@@ -102,4 +102,13 @@ pub fn define(name: &str, layout: Layout) {
             time::timestamp(scale.epoch_ms).into(),
         ],
     );
+    if scale.end_ms() <= clock::unix_ms() {
+        let end = time::describe(scale.end_ms());
+        Error::new(
+            TIME_OUT_OF_RANGE,
+            format!("layout \"{name}\" ended at {end}, so it can only decode"),
+        )
+        .hint("To mint, define one with more time bits, a longer unit or a later epoch.")
+        .warn();
+    }
 }

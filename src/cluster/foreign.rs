@@ -1,5 +1,7 @@
 //! The foreign servers and user mappings behind the map's names. Passwords live only there.
 
+use pgrx::PgSqlErrorCode::ERRCODE_CONNECTION_FAILURE;
+
 use super::{locate, shards};
 use crate::catalog::LOCAL;
 use crate::error::{Error, UNKNOWN_OBJECT, WRONG_STATE};
@@ -19,13 +21,25 @@ pub fn server_name(server: &str) -> &str {
     if server == LOCAL { LOOPBACK } else { server }
 }
 
-pub fn address_hint(server: &str) -> String {
+fn address_hint(server: &str) -> String {
     if server == LOCAL {
         return "Say how this database reaches itself: SELECT shardid.set_local_address(host, port, username, password);".into();
     }
     format!(
         "Check that it is running. To correct its address or password, call shardid.add_server({}, ...) again.",
         quote_literal(server)
+    )
+}
+
+/// The remedy for a failure to connect.
+pub fn connection_hint(server: &str) -> String {
+    let (role, mapped) = (current_role(), mapped_roles(server_name(server)));
+    if mapped.is_empty() || mapped.iter().any(|it| *it == role || it == "public") {
+        return address_hint(server);
+    }
+    format!(
+        "Give this role its logins: SELECT shardid.grant_access({}, password);",
+        quote_literal(quote_identifier(role))
     )
 }
 
@@ -167,8 +181,33 @@ fn options_of_server(name: &str) -> Vec<(String, String)> {
     )
 }
 
+/// Warns unless `role` can log in to a server. It may only be down for now.
+pub fn try_login(server: &str, role: &str, login: &Login) {
+    let mut connection = connection_string(server);
+    connection += &pair("user", login.username.as_deref().unwrap_or(role));
+    connection += &pair("password", login.password.as_deref().unwrap_or_default());
+    let query =
+        format!("SELECT one FROM {}.dblink($1, 'SELECT 1') AS r(one integer)", dblink_schema());
+    if let Err(failure) = attempt(|| spi::value::<i32>(&query, &[connection.into()])) {
+        let cause = failure.unless_cancelled().summary();
+        Error::new(
+            ERRCODE_CONNECTION_FAILURE,
+            format!("role \"{role}\" cannot log in to server \"{server}\""),
+        )
+        .detail(cause)
+        .hint("Create the role there, or repeat this call with the right password.")
+        .warn();
+    }
+}
+
+fn pair(option: &str, value: &str) -> String {
+    format!(" {option}='{}'", value.replace('\\', r"\\").replace('\'', r"\'"))
+}
+
 /// The libpq connection string with which the current user reaches a server. It holds the password.
 pub fn connection_string(server: &str) -> String {
+    /// Rows are replicated as text, and PostgreSQL 14 prints them as the source's settings say.
+    const EXACT: &str = "-c extra_float_digits=3 -c datestyle=ISO -c intervalstyle=postgres";
     const MAPPING: &str = "
         SELECT o.* FROM pg_options_to_table((
             SELECT umoptions FROM pg_user_mappings
@@ -187,8 +226,7 @@ pub fn connection_string(server: &str) -> String {
             || option.starts_with("keepalives")
             || LIBPQ.split(' ').any(|known| known == option)
     });
-    let pair = |(option, value): &(String, String)| {
-        format!("{option}='{}'", value.replace('\\', r"\\").replace('\'', r"\'"))
-    };
-    options.iter().map(pair).collect::<Vec<_>>().join(" ")
+    let own = options.iter().rfind(|(option, _)| option == "options").map(|(_, value)| value);
+    options.push(("options".into(), format!("{} {EXACT}", own.cloned().unwrap_or_default())));
+    options.iter().map(|(option, value)| pair(option, value)).collect()
 }

@@ -4,6 +4,7 @@
 //! A step reads what is left to do from the tables, so any connection can take the next one.
 //! What a step asks of another server is a `node_*` function there, which is safe to repeat.
 
+pub mod access;
 pub mod batch;
 pub mod epoch;
 pub mod foreign;

@@ -33,15 +33,15 @@ impl Node {
 
     /// Checks that the address leads where it should, before anything is done there.
     pub fn try_connect(server: &str) -> Result<Self, Failure> {
-        let link =
-            Link::open(server).map_err(|failure| failure.or_hint(foreign::address_hint(server)))?;
+        let link = Link::open(server)
+            .map_err(|failure| failure.or_hint(foreign::connection_hint(server)))?;
         let expected = if server == LOCAL {
             servers::identity()
         } else {
             Membership::read().map(|here| here.label_of(server)).unwrap_or_default()
         };
         link.try_value(&format!("SELECT shardid.node_greet({})", quote_literal(expected)))
-            .map_err(|failure| failure.or_hint(foreign::address_hint(server)))?;
+            .map_err(|failure| failure.or_hint(foreign::connection_hint(server)))?;
         Ok(Self::Linked(link))
     }
 

@@ -9,14 +9,13 @@ use super::foreign::{self, LOOPBACK, Login};
 use super::link::Link;
 use super::member::{COORDINATOR, Membership};
 use super::node::Node;
-use super::routers::Router;
 use super::{moves, names};
 use crate::catalog::{self, Config, LOCAL, Placement};
 use crate::error::{Error, UNKNOWN_OBJECT, WRONG_STATE};
 use crate::pg::relation::{self, Lock};
 use crate::pg::{context, scan, session};
 use crate::rights;
-use crate::spi::{self, array_literal, quote_identifier, quote_literal};
+use crate::spi::{self, array_literal, quote_literal};
 
 pub const LONGEST_NAME: usize = 63;
 
@@ -294,20 +293,8 @@ pub fn set_local_address(host: &str, port: i64, login: &Login) {
     );
     if foreign::exists(LOOPBACK) || login.username.is_some() || login.password.is_some() {
         foreign::provide_loopback(login);
+        if let Err(failure) = Node::try_connect(LOCAL) {
+            pgrx::warning!("cannot connect to {}", failure.unless_cancelled().summary());
+        }
     }
-}
-
-/// Lets a role use the routers and reach every server. What it may do there is up to each server.
-pub fn grant_access(role: &str, login: &Login) {
-    begin_step(&format!("give role {role} access to the servers"));
-    foreign::provide_loopback(&Login::UNCHANGED);
-    let grantee = quote_identifier(role);
-    for name in Server::all().into_iter().map(|it| it.name).chain([LOOPBACK.into()]) {
-        spi::run(
-            &format!("GRANT USAGE ON FOREIGN SERVER {} TO {grantee}", quote_identifier(&name)),
-            &[],
-        );
-        foreign::map_role(&name, role, login);
-    }
-    Router::in_service().iter().for_each(|router| router.grant_to(role));
 }

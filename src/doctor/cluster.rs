@@ -52,7 +52,7 @@ pub fn check() -> Vec<Finding> {
                     Severity::Error,
                     &name,
                     problem,
-                    foreign::address_hint(&name),
+                    foreign::connection_hint(&name),
                 ));
             }
         }

@@ -32,6 +32,10 @@ fn each_remedy_mends_its_finding() {
     a.run("SELECT pg_create_logical_replication_slot('shardid_move_9_0', 'pgoutput')");
     a.run(&remedy(&mut db, "slot shardid_move_9_0 is left over"));
 
+    db.run("CREATE TABLE accounts (id bigint DEFAULT next_id(1))");
+    let mend = remedy(&mut db, "which lives on server");
+    db.run(&format!("{mend} INSERT INTO accounts DEFAULT VALUES"));
+
     a.run("ALTER SEQUENCE shard_0001.id_seq CYCLE");
     a.run(&remedy(&mut db, "shard 1 on server a"));
 

@@ -106,6 +106,11 @@ fn passwords_and_odd_names_work_throughout() {
     db.run(r#"REVOKE SELECT ON sharded."My ""Photos""" FROM "My App""#);
     app.fails(r#"SELECT shardid.latest('sharded."My ""Photos"""', 10)"#, "42501");
     assert_eq!(db.text(FINDINGS), "");
+    db.run(r#"SELECT shardid.grant_access('"My App"', 'hush, a typo')"#);
+    assert!(cluster.coordinator.log().contains(r#"role "My App" cannot log in"#));
+    db.run(r#"CREATE ROLE second SUPERUSER; SELECT shardid.grant_access('second', NULL), shardid.revoke_access('second')"#);
+    db.fails("SET ROLE second; TABLE shardid.versions", "42704").mentions("grant_access");
+    db.run("DROP ROLE second");
 
     // A subscription that fails must not give its password away either.
     said += &db.fails("SELECT shardid.node_subscribe('s', 'host=127.0.0.1 user=nobody password=hush port=' || current_setting('port'), false)", "08006").text;

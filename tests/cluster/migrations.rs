@@ -127,3 +127,30 @@ fn a_part_that_a_dead_driver_left_running_is_not_repeated() {
     driver.join().unwrap();
     assert_eq!(a.text("TABLE shard_0000.prices"), "100");
 }
+
+#[test]
+fn a_script_that_ran_in_part_can_be_put_right() {
+    let cluster = Cluster::start(1);
+    let mut db = cluster.connect();
+    db.run("CALL shardid.create_shards(2, '{local,a}')");
+    db.run(&migrate("photos", PHOTOS));
+    let two = |column: &str, indexed: &str| {
+        migrate(
+            "two",
+            &format!(
+                "ALTER TABLE photos ADD {column} int; CREATE INDEX CONCURRENTLY i ON photos ({indexed})"
+            ),
+        )
+    };
+    db.fails(&two("width", "widht"), "42703");
+    db.fails(&two("widht", "widht"), "55000").mentions("amend_migration");
+    db.run(&two("width", "width"));
+
+    cluster.data[0].connect().run("INSERT INTO shard_0001.photos (user_id) VALUES (1)");
+    let check = "ALTER TABLE photos ADD CHECK (user_id <> 1)";
+    db.fails(&migrate("check", &format!("VACUUM photos; {check}")), "23514");
+    db.fails(&format!("SELECT shardid.amend_migration('check', '{check} NOT VALID')"), "55000");
+    db.run(&format!("SELECT shardid.amend_migration('check', 'VACUUM photos; {check} NOT VALID')"));
+    db.run("CALL shardid.migrate('check')");
+    assert_eq!(db.text(VERSIONS), "33");
+}

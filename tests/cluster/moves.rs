@@ -127,6 +127,10 @@ fn a_refused_move_changes_nothing() {
         db.fails(MOVE, "55000").mentions(words);
         db.run(&format!("{undo}; RESET search_path"));
     }
+    db.run("CREATE TABLE accounts (id bigint DEFAULT next_id(), other bigint DEFAULT next_id(1))");
+    db.fails("CALL shardid.move_shard(0, 'a')", "55000").mentions("accounts.id");
+    db.fails(MOVE, "55000").mentions("accounts.other");
+    db.run("DROP TABLE accounts");
     db.fails(&format!("SELECT; {MOVE}"), "25001");
     db.fails("CALL shardid.move_shard(2, 'a')", "42704");
     db.fails("CALL shardid.move_shard(8192, 'a')", "22003");

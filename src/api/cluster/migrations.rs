@@ -21,6 +21,11 @@ fn migrate_step(name: Option<Text>) -> bool {
 }
 
 #[pg_extern(sql = false)]
+fn amend_migration(name: Option<Text>, script: Option<Text>) {
+    migrations::amend(required(name, "name").trim(), &required(script, "script"));
+}
+
+#[pg_extern(sql = false)]
 fn ask_versions()
 -> TableIterator<'static, (name!(shard, i32), name!(server, Text), name!(version, i32))> {
     rights::require_administrator("read the shards' versions");

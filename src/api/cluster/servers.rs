@@ -3,8 +3,8 @@ use pgrx::prelude::*;
 
 use crate::api::arguments::{required, within};
 use crate::cluster::foreign::{self, LOOPBACK, Login};
-use crate::cluster::link;
 use crate::cluster::servers::{self, Address};
+use crate::cluster::{access, link};
 use crate::error::Error;
 use crate::pg::text::Text;
 use crate::pg::{context, session};
@@ -45,13 +45,19 @@ fn set_local_address(
     password: Option<Text>,
 ) {
     let login = login(username, password);
-    servers::set_local_address(&checked_host(host), checked_port(port), &login);
+    let (host, port) = (checked_host(host), checked_port(port));
+    link::scope(|| servers::set_local_address(&host, port, &login));
 }
 
 #[pg_extern(sql = false)]
 fn grant_access(role: Option<pg_sys::Oid>, password: Option<Text>, username: Option<Text>) {
     let login = login(username, password);
-    servers::grant_access(&session::role_name(required(role, "role")), &login);
+    access::grant(&session::role_name(required(role, "role")), &login);
+}
+
+#[pg_extern(sql = false)]
+fn revoke_access(role: Option<pg_sys::Oid>) {
+    access::revoke(&session::role_name(required(role, "role")));
 }
 
 /// A restored dump would otherwise go on routing its local shards to the database that was dumped.

@@ -10,6 +10,7 @@ use std::cell::OnceCell;
 use pgrx::PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE;
 use shardid_core::id::Shard;
 
+use self::script::Part;
 use super::foreign::{self, Login};
 use super::node::{self, Node};
 use super::routers::{self, Router, columns, guard};
@@ -66,11 +67,11 @@ impl Migration {
         self.for_new_shard.get_or_init(|| script::for_new_shard(&self.script))
     }
 
-    /// A shard on which it has left a trace.
-    fn first_reached(&self) -> Option<Shard> {
+    /// A shard on which it has left a trace, beyond its first `parts`.
+    fn first_reached(&self, parts: usize) -> Option<Shard> {
         let reached = |it: &Version| {
             it.version >= self.version
-                || (it.version == self.version - 1 && (it.parts > 0 || it.in_doubt))
+                || (it.version == self.version - 1 && it.parts + usize::from(it.in_doubt) > parts)
         };
         servers::owners().iter().find_map(|server| {
             let node = Node::reach(server);
@@ -115,15 +116,7 @@ pub fn begin(name: &str, script: Option<&str>, can_commit: bool) -> bool {
         unknown(name)
     };
     let is_unchanged = stored.as_ref().is_some_and(|it| it.script.trim() == script.trim());
-    let parts = attempt(|| script::parts(script))
-        .unwrap_or_else(|failure| failure.about(&format!("migration \"{name}\"")).raise());
-    if name.is_empty() || parts.is_empty() {
-        Error::new(
-            ERRCODE_INVALID_PARAMETER_VALUE,
-            format!("migration \"{name}\" needs a name and at least one statement"),
-        )
-        .raise();
-    }
+    let parts = checked_parts(name, script);
     if is_unchanged && stored.as_ref().is_some_and(|it| it.is_finished) {
         // There is nothing to do, but for a shard that was made anew since.
         return can_commit && moves::Move::unfinished().is_empty();
@@ -159,6 +152,19 @@ pub fn begin(name: &str, script: Option<&str>, can_commit: bool) -> bool {
     true
 }
 
+fn checked_parts(name: &str, script: &str) -> Vec<Part> {
+    let parts = attempt(|| script::parts(script))
+        .unwrap_or_else(|failure| failure.about(&format!("migration \"{name}\"")).raise());
+    if name.is_empty() || parts.is_empty() {
+        Error::new(
+            ERRCODE_INVALID_PARAMETER_VALUE,
+            format!("migration \"{name}\" needs a name and at least one statement"),
+        )
+        .raise();
+    }
+    parts
+}
+
 fn unknown(name: &str) -> ! {
     Error::new(crate::error::UNKNOWN_OBJECT, format!("migration \"{name}\" is not stored"))
         .hint("Give its script: CALL shardid.migrate(name, script);")
@@ -166,18 +172,49 @@ fn unknown(name: &str) -> ! {
 }
 
 fn correct(stored: &Migration, script: &str) {
-    if let Some(shard) = stored.first_reached() {
+    let (old, new) = (script::parts(&stored.script), script::parts(script));
+    let alike =
+        old.iter().zip(&new).take_while(|(old, new)| old.sql.trim() == new.sql.trim()).count();
+    // Only a script that runs in parts can take up from the middle, and it needs a part to end with.
+    let kept = if script::needs_own_connection(&new) { alike.min(new.len() - 1) } else { 0 };
+    if let Some(shard) = stored.first_reached(kept) {
         Error::new(
             WRONG_STATE,
             format!("migration \"{}\" has already run with another script", stored.name),
         )
         .detail(format!("It has reached shard {shard}, and all shards must get the same."))
-        .hint(format!(
-            "Put the change in a new migration. To finish this one, run: {}",
-            stored.resume_command()
-        ))
+        .hint(if stored.is_finished {
+            "Put the change in a new migration.".into()
+        } else {
+            format!(
+                "Mend the cause, or change what the other shards will run with shardid.amend_migration. Then run: {}",
+                stored.resume_command()
+            )
+        })
         .raise();
     }
+    store(stored, script);
+}
+
+/// Replaces a script even though shards have run it.
+pub fn amend(name: &str, script: &str) {
+    let action = format!("amend migration \"{name}\"");
+    servers::begin_step(&action);
+    moves::require_none_unfinished(&action);
+    let Some(stored) = Migration::all().into_iter().find(|it| it.name == name) else {
+        unknown(name)
+    };
+    let (old, new) = (script::parts(&stored.script), checked_parts(name, script));
+    let kinds = |parts: &[Part]| parts.iter().map(|part| part.kind).collect::<Vec<_>>();
+    if !stored.is_finished && kinds(&old) != kinds(&new) {
+        Error::new(WRONG_STATE, format!("cannot {action}: the new script runs in other parts"))
+            .hint("Until it is finished, keep each CONCURRENTLY, REINDEX and VACUUM statement in its place.")
+            .raise();
+    }
+    store(&stored, script);
+}
+
+fn store(stored: &Migration, script: &str) {
     spi::run(
         "UPDATE shardid.migrations SET script = $2, rewrites = false WHERE version = $1",
         &[stored.version.into(), script.into()],
@@ -187,7 +224,7 @@ fn correct(stored: &Migration, script: &str) {
 /// Raises if a migration is half done. One that reached no shard is forgotten instead.
 pub fn require_none_unfinished(action: &str) {
     let Some(last) = Migration::all().pop().filter(|it| !it.is_finished) else { return };
-    if last.first_reached().is_some() {
+    if last.first_reached(0).is_some() {
         Error::new(
             WRONG_STATE,
             format!("cannot {action}: migration \"{}\" is unfinished", last.name),

@@ -22,3 +22,13 @@ UNION ALL
 SELECT format('table %s is a partition or child of %s', inhrelid::regclass, inhparent::regclass),
        'Only one of them is in the shard. Detach it.'
 FROM pg_inherits WHERE (inhrelid IN (SELECT oid FROM relations)) <> (inhparent IN (SELECT oid FROM relations))
+UNION ALL
+SELECT format('the default of %s.%I mints for it', adrelid::regclass, attname),
+       'It would fail once the shard has left. Make it mint for a shard that stays, or use next_id_for(key).'
+FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum), pg_get_expr(adbin, adrelid) AS expression
+WHERE pg_attrdef.oid IN (
+        SELECT objid FROM pg_depend JOIN pg_proc ON (pg_proc.tableoid, pg_proc.oid) = (refclassid, refobjid)
+        WHERE classid = 'pg_attrdef'::regclass AND proname = 'next_id' AND probin ~ 'shardid')
+  AND adrelid::regclass::text !~ '^shard_\d{4}'
+  AND CASE WHEN expression ~ '\mnext_id\(\)' THEN current_setting('shardid.default_shard')
+           ELSE substring(expression FROM '\mnext_id\(\(?''?(\d+)\M') END::integer = substr($schema, 7)::integer
