@@ -2,7 +2,8 @@
 
 use super::foreign::{self, Login};
 use super::routers::{PARTS_SCHEMA, Router, SCHEMA};
-use super::servers::{self, Server};
+use super::servers::Server;
+use super::steps;
 use crate::catalog::LOCAL;
 use crate::spi::{self, quote_identifier};
 
@@ -11,7 +12,7 @@ fn all_servers() -> impl Iterator<Item = String> {
 }
 
 pub fn grant(role: &str, login: &Login) {
-    servers::begin_step(&format!("give role {role} access to the servers"));
+    steps::begin(&format!("give role {role} access to the servers"));
     foreign::provide_loopback(&Login::UNCHANGED);
     for server in all_servers() {
         let name = foreign::server_name(&server);
@@ -26,7 +27,7 @@ pub fn grant(role: &str, login: &Login) {
 }
 
 pub fn revoke(role: &str) {
-    servers::begin_step(&format!("take away the access of role {role}"));
+    steps::begin(&format!("take away the access of role {role}"));
     let role = quote_identifier(role);
     for server in all_servers().filter(|it| foreign::exists(foreign::server_name(it))) {
         let name = quote_identifier(foreign::server_name(&server));

@@ -7,7 +7,7 @@ use shardid_core::id::{self, Shard};
 
 use super::link::Link;
 use super::member::{COORDINATOR, Membership};
-use super::{foreign, servers};
+use super::{foreign, steps};
 use crate::catalog::{self, Placement, handed_over};
 use crate::error::{Error, RETRY, WRONG_STATE};
 use crate::generator::shards;
@@ -44,7 +44,7 @@ pub fn next_id(shard: Shard) -> i64 {
 /// The owner's side: a shard that has left since the coordinator read its map is worth a retry.
 pub fn for_coordinator(shard: Shard) -> i64 {
     // An ID that a crash here could repeat must not reach another server.
-    servers::commit_durably();
+    steps::commit_durably();
     match Placement::of(shard) {
         Some(placement) if placement.is_local() => shards::next_id(shard),
         Some(_) => handed_over(shard).raise(),

@@ -23,3 +23,4 @@ pub mod routers;
 pub mod servers;
 pub mod shards;
 pub mod spread;
+pub mod steps;

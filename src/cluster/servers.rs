@@ -2,19 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use pgrx::PgSqlErrorCode::{ERRCODE_ACTIVE_SQL_TRANSACTION, ERRCODE_INVALID_PARAMETER_VALUE};
+use pgrx::PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE;
 use shardid_core::id::Shard;
 
 use super::foreign::{self, LOOPBACK, Login};
 use super::link::Link;
 use super::member::{COORDINATOR, Membership};
 use super::node::Node;
-use super::{moves, names};
+use super::{moves, names, steps};
 use crate::catalog::{self, Config, LOCAL, Placement};
 use crate::error::{Error, UNKNOWN_OBJECT, WRONG_STATE};
-use crate::pg::relation::{self, Lock};
-use crate::pg::{context, scan, session};
-use crate::rights;
+use crate::pg::failure::attempt;
+use crate::pg::{scan, session};
 use crate::spi::{self, array_literal, quote_literal};
 
 pub const LONGEST_NAME: usize = 63;
@@ -46,51 +45,6 @@ impl Server {
             scan::all(catalog::table(c"servers"), read).into_iter().flatten().collect();
         all.sort_by(|a, b| a.name.cmp(&b.name));
         all
-    }
-}
-
-/// Takes turns with every other step of administration, until the transaction ends.
-pub fn lock_cluster() {
-    relation::lock(catalog::table(c"servers"), Lock::ShareRowExclusive);
-}
-
-/// What every step starts with. `action` completes "cannot ...".
-pub fn begin_step(action: &str) {
-    rights::require_administrator(action);
-    context::require_writable(c"an administrative call");
-    require_coordinator(action);
-    lock_cluster();
-    commit_durably();
-}
-
-/// For a transaction on whose outcome other servers will act.
-pub fn commit_durably() {
-    spi::value::<String>(
-        "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
-        &[],
-    );
-}
-
-pub fn require_coordinator(action: &str) {
-    if let Some(here) = Membership::read().filter(|here| here.server != COORDINATOR) {
-        Error::new(
-            WRONG_STATE,
-            format!("cannot {action} here: this is data server \"{}\"", here.server),
-        )
-        .hint("Run it on the coordinator.")
-        .raise();
-    }
-}
-
-/// What other connections commit would outlive a rollback of our record of it.
-pub fn require_commits(can_commit: bool, action: &str) {
-    if !can_commit {
-        Error::new(
-            ERRCODE_ACTIVE_SQL_TRANSACTION,
-            format!("cannot {action} inside a transaction block or a function"),
-        )
-        .hint("Send the CALL by itself, with autocommit on.")
-        .raise();
     }
 }
 
@@ -146,7 +100,7 @@ pub fn name_abroad(server: &str) -> &str {
 
 pub fn add(name: &str, address: Option<Address>, login: &Login) {
     let name = name.trim();
-    begin_step(&format!("add server \"{name}\""));
+    steps::begin(&format!("add server \"{name}\""));
     require_usable_name(name);
     foreign::install_extensions();
     let others: Vec<String> =
@@ -253,8 +207,7 @@ pub fn share_map(server: &str, node: &Node) {
 /// Does so for every server that answers. The others only name an old owner in their errors.
 pub fn spread_map() {
     for Server { name, .. } in Server::all() {
-        if let Err(failure) = crate::pg::failure::attempt(|| share_map(&name, &Node::reach(&name)))
-        {
+        if let Err(failure) = attempt(|| share_map(&name, &Node::reach(&name))) {
             pgrx::warning!(
                 "could not send the new map to {}",
                 failure.unless_cancelled().summary()
@@ -264,7 +217,7 @@ pub fn spread_map() {
 }
 
 pub fn remove(name: &str) {
-    begin_step(&format!("remove server \"{name}\""));
+    steps::begin(&format!("remove server \"{name}\""));
     let name = resolve(name);
     let refuse = |reason: &str| {
         Error::new(WRONG_STATE, format!("cannot remove server \"{name}\": {reason}"))
@@ -285,7 +238,7 @@ pub fn remove(name: &str) {
 }
 
 pub fn set_local_address(host: &str, port: i64, login: &Login) {
-    begin_step("set the local address");
+    steps::begin("set the local address");
     spi::run(
         "INSERT INTO shardid.config (local_host, local_port) VALUES ($1, $2)
          ON CONFLICT (singleton) DO UPDATE SET local_host = $1, local_port = $2",

@@ -7,7 +7,7 @@ use shardid_core::id::{self, Shard};
 use super::local::LocalShard;
 use super::migrations::{self, Migration};
 use super::routers::Router;
-use super::servers;
+use super::steps;
 use crate::catalog::{self, ACTIVE, Config, LOCAL, Placement};
 use crate::error::{Error, NOT_PERMITTED, OUT_OF_RANGE, WRONG_STATE};
 use crate::generator::{self, shards};
@@ -33,7 +33,7 @@ pub fn place(shard: Shard, server: &str, state: &str) {
 pub fn create_one(shard: Shard) {
     rights::require_administrator(&format!("create shard {shard}"));
     context::require_writable(c"create_shard()");
-    servers::lock_cluster();
+    steps::lock_cluster();
     lock_map();
     if let Some(count) =
         Config::read().shard_count.filter(|count| i64::from(shard.number()) >= *count)
@@ -47,7 +47,7 @@ pub fn create_one(shard: Shard) {
     }
     match Placement::of(shard) {
         None => {
-            servers::require_coordinator(&format!("create shard {shard}"));
+            steps::require_coordinator(&format!("create shard {shard}"));
             create(shard, None, &Migration::finished());
         }
         Some(placement) if placement.is_local() => mend(shard),

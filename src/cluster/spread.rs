@@ -8,14 +8,14 @@ use shardid_core::id::Shard;
 use super::local::LocalShard;
 use super::migrations::Migration;
 use super::node::{self, Node};
-use super::{batch, servers, shards};
+use super::{batch, servers, shards, steps};
 use crate::catalog::{CREATING, Config, LOCAL, Placement};
 use crate::error::{Error, WRONG_STATE};
 use crate::spi::{self, array_literal};
 
 /// Does one batch of the work, and says whether more remains.
 pub fn step(count: i64, chosen: &[String], can_commit: bool) -> bool {
-    servers::begin_step("create shards");
+    steps::begin("create shards");
     let chosen = resolve_all(chosen);
     shards::lock_map();
     let map = Placement::all();
@@ -27,7 +27,7 @@ pub fn step(count: i64, chosen: &[String], can_commit: bool) -> bool {
     let created = if promised.is_empty() && (missing.is_empty() || chosen == [LOCAL]) {
         create_here(&missing, None, &Migration::finished())
     } else {
-        servers::require_commits(can_commit, "create shards on other servers");
+        steps::require_commits(can_commit, "create shards on other servers");
         if promised.is_empty() {
             promise(&missing, &chosen, &map);
             return true;

@@ -3,7 +3,7 @@ use pgrx::prelude::*;
 use super::nodes::{Texts, history, require_coordinators_rights};
 use crate::api::arguments::{self, required};
 use crate::cluster::moves::{self, arrival, old_copies};
-use crate::cluster::{link, rebalance, servers, shards};
+use crate::cluster::{link, rebalance, servers, shards, steps};
 use crate::pg::context;
 use crate::pg::text::Text;
 
@@ -11,8 +11,8 @@ use crate::pg::text::Text;
 fn step<T>(action: &str, work: impl FnOnce() -> T) -> T {
     let can_commit = context::caller_can_commit();
     link::scope(|| {
-        servers::begin_step(action);
-        servers::require_commits(can_commit, action);
+        steps::begin(action);
+        steps::require_commits(can_commit, action);
         work()
     })
 }
@@ -48,7 +48,7 @@ fn drain_begin(server: Option<Text>) -> Text {
 #[pg_extern(sql = false)]
 fn rebalance_plan()
 -> TableIterator<'static, (name!(shard, i32), name!(source, Text), name!(target, Text))> {
-    servers::require_coordinator("plan moves");
+    steps::require_coordinator("plan moves");
     let plan = rebalance::plan(None).into_iter();
     TableIterator::new(plan.map(|it| (it.shard.number(), Text(it.source), Text(it.target))))
 }

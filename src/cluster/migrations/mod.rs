@@ -1,116 +1,30 @@
 //! `migrate`: the coordinator stores each script, and sees it applied to every shard.
 
 mod concurrent;
+pub mod correction;
+mod history;
 mod rewrites;
 mod script;
 pub mod shard;
 
-use std::cell::OnceCell;
-
 use pgrx::PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE;
 use shardid_core::id::Shard;
 
+pub use self::history::{Migration, Version};
 use self::script::Part;
 use super::foreign::{self, Login};
 use super::node::{self, Node};
 use super::routers::{self, Router, columns, guard};
-use super::{moves, servers};
-use crate::catalog::{self, LOCAL, Placement};
-use crate::error::{Error, WRONG_STATE};
+use super::{moves, servers, steps};
+use crate::catalog::{LOCAL, Placement};
+use crate::error::{Error, UNKNOWN_OBJECT, WRONG_STATE};
 use crate::pg::failure::attempt;
-use crate::pg::scan;
-use crate::spi::{self, array_literal, quote_literal};
-
-pub struct Migration {
-    /// Its place in the order, from 1.
-    pub version: i32,
-    pub name: String,
-    pub is_finished: bool,
-    rewrites: bool,
-    script: String,
-    for_new_shard: OnceCell<String>,
-}
-
-impl Migration {
-    pub fn new(version: i32, name: String, script: String, is_finished: bool) -> Self {
-        Self { version, name, is_finished, rewrites: false, script, for_new_shard: OnceCell::new() }
-    }
-
-    pub fn all() -> Vec<Self> {
-        let read = |row: &scan::Row| {
-            let (name, script) = (row.text("name")?, row.text("script")?);
-            let stored = Self::new(row.get("version")?, name, script, row.get("finished")?);
-            Some(Self { rewrites: row.get("rewrites")?, ..stored })
-        };
-        let mut all: Vec<Self> =
-            scan::all(catalog::table(c"migrations"), read).into_iter().flatten().collect();
-        all.sort_by_key(|migration| migration.version);
-        all
-    }
-
-    /// What a new shard gets. An unfinished migration reaches it when it is resumed.
-    pub fn finished() -> Vec<Self> {
-        Self::all().into_iter().take_while(|migration| migration.is_finished).collect()
-    }
-
-    /// The names and the scripts, as two SQL arguments.
-    pub fn literals(history: &[Self]) -> String {
-        let names = array_literal(history.iter().map(|it| &it.name), "text");
-        format!("{names}, {}", array_literal(history.iter().map(|it| &it.script), "text"))
-    }
-
-    pub fn resume_command(&self) -> String {
-        format!("CALL shardid.migrate({});", quote_literal(&self.name))
-    }
-
-    fn for_new_shard(&self) -> &str {
-        self.for_new_shard.get_or_init(|| script::for_new_shard(&self.script))
-    }
-
-    /// A shard on which it has left a trace, beyond its first `parts`.
-    fn first_reached(&self, parts: usize) -> Option<Shard> {
-        let reached = |it: &Version| {
-            it.version >= self.version
-                || (it.version == self.version - 1 && it.parts + usize::from(it.in_doubt) > parts)
-        };
-        servers::owners().iter().find_map(|server| {
-            let node = Node::reach(server);
-            node.value("shardid.node_settle()");
-            Version::all_on(&node).into_iter().find(reached).map(|it| it.shard)
-        })
-    }
-}
-
-/// How far one shard has come.
-pub struct Version {
-    pub shard: Shard,
-    pub version: i32,
-    /// How much is done of the next script, if that runs in parts.
-    parts: usize,
-    in_doubt: bool,
-}
-
-impl Version {
-    pub fn all_on(node: &Node) -> Vec<Self> {
-        let read = |row: node::Row| {
-            Some(Self {
-                shard: Shard::new(row.number("shard"))?,
-                version: row.number("version") as i32,
-                parts: row.number("parts") as usize,
-                in_doubt: row.flag("in_doubt"),
-            })
-        };
-        node.rows("SELECT * FROM shardid.local_versions ORDER BY shard", read)
-            .into_iter()
-            .flatten()
-            .collect()
-    }
-}
+use crate::spi::{self, quote_literal};
 
 /// Stores the script, or its correction. With none, the stored one is meant. Says whether to go on.
 pub fn begin(name: &str, script: Option<&str>, can_commit: bool) -> bool {
     let action = format!("run migration \"{name}\"");
-    servers::begin_step(&action);
+    steps::begin(&action);
     let stored = Migration::all().into_iter().find(|it| it.name == name);
     let Some(script) = script.or(stored.as_ref().map(|it| it.script.as_str())) else {
         unknown(name)
@@ -125,14 +39,14 @@ pub fn begin(name: &str, script: Option<&str>, can_commit: bool) -> bool {
     moves::require_none_unfinished(&action);
     routers::require_none_unfinished(&action);
     if !Router::in_service().is_empty() {
-        servers::require_commits(can_commit, "migrate shards that have routers");
+        steps::require_commits(can_commit, "migrate shards that have routers");
     }
     let owners = servers::owners();
     if owners.iter().any(|server| server != LOCAL) {
-        servers::require_commits(can_commit, "migrate shards on other servers");
+        steps::require_commits(can_commit, "migrate shards on other servers");
     }
     if script::needs_own_connection(&parts) && owners.iter().any(|server| server == LOCAL) {
-        servers::require_commits(
+        steps::require_commits(
             can_commit,
             "run a script that builds an index concurrently, reindexes or vacuums",
         );
@@ -140,7 +54,7 @@ pub fn begin(name: &str, script: Option<&str>, can_commit: bool) -> bool {
     }
     match &stored {
         Some(_) if is_unchanged => {}
-        Some(stored) => correct(stored, script),
+        Some(stored) => correction::correct(stored, script),
         None => {
             require_none_unfinished(&action);
             spi::run(
@@ -166,59 +80,9 @@ fn checked_parts(name: &str, script: &str) -> Vec<Part> {
 }
 
 fn unknown(name: &str) -> ! {
-    Error::new(crate::error::UNKNOWN_OBJECT, format!("migration \"{name}\" is not stored"))
+    Error::new(UNKNOWN_OBJECT, format!("migration \"{name}\" is not stored"))
         .hint("Give its script: CALL shardid.migrate(name, script);")
         .raise()
-}
-
-fn correct(stored: &Migration, script: &str) {
-    let (old, new) = (script::parts(&stored.script), script::parts(script));
-    let alike =
-        old.iter().zip(&new).take_while(|(old, new)| old.sql.trim() == new.sql.trim()).count();
-    // Only a script that runs in parts can take up from the middle, and it needs a part to end with.
-    let kept = if script::needs_own_connection(&new) { alike.min(new.len() - 1) } else { 0 };
-    if let Some(shard) = stored.first_reached(kept) {
-        Error::new(
-            WRONG_STATE,
-            format!("migration \"{}\" has already run with another script", stored.name),
-        )
-        .detail(format!("It has reached shard {shard}, and all shards must get the same."))
-        .hint(if stored.is_finished {
-            "Put the change in a new migration.".into()
-        } else {
-            format!(
-                "Mend the cause, or change what the other shards will run with shardid.amend_migration. Then run: {}",
-                stored.resume_command()
-            )
-        })
-        .raise();
-    }
-    store(stored, script);
-}
-
-/// Replaces a script even though shards have run it.
-pub fn amend(name: &str, script: &str) {
-    let action = format!("amend migration \"{name}\"");
-    servers::begin_step(&action);
-    moves::require_none_unfinished(&action);
-    let Some(stored) = Migration::all().into_iter().find(|it| it.name == name) else {
-        unknown(name)
-    };
-    let (old, new) = (script::parts(&stored.script), checked_parts(name, script));
-    let kinds = |parts: &[Part]| parts.iter().map(|part| part.kind).collect::<Vec<_>>();
-    if !stored.is_finished && kinds(&old) != kinds(&new) {
-        Error::new(WRONG_STATE, format!("cannot {action}: the new script runs in other parts"))
-            .hint("Until it is finished, keep each CONCURRENTLY, REINDEX and VACUUM statement in its place.")
-            .raise();
-    }
-    store(&stored, script);
-}
-
-fn store(stored: &Migration, script: &str) {
-    spi::run(
-        "UPDATE shardid.migrations SET script = $2, rewrites = false WHERE version = $1",
-        &[stored.version.into(), script.into()],
-    );
 }
 
 /// Raises if a migration is half done. One that reached no shard is forgotten instead.
@@ -238,7 +102,7 @@ pub fn require_none_unfinished(action: &str) {
 
 /// Does one batch on each server, and says whether more remains.
 pub fn step(name: &str, can_commit: bool) -> bool {
-    servers::begin_step(&format!("run migration \"{name}\""));
+    steps::begin(&format!("run migration \"{name}\""));
     let history = Migration::all();
     let Some(goal) = history.iter().find(|it| it.name == name) else { unknown(name) };
     let holders: Vec<(String, Node)> = servers::owners()

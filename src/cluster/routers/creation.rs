@@ -13,7 +13,7 @@ use super::{Kind, PARTS_SCHEMA, Router, SCHEMA, guard, shard_count};
 use crate::catalog::{CREATING, Placement};
 use crate::cluster::foreign::{self, LOOPBACK, Login};
 use crate::cluster::node::Node;
-use crate::cluster::{batch, migrations, moves, names, patience, servers};
+use crate::cluster::{batch, migrations, moves, names, patience, servers, steps};
 use crate::error::{Error, WRONG_STATE};
 use crate::spi::{self, quote_identifier, quote_literal};
 
@@ -28,8 +28,8 @@ pub fn begin(
     can_commit: bool,
 ) -> String {
     let action = "create a router";
-    servers::begin_step(action);
-    servers::require_commits(can_commit, action);
+    steps::begin(action);
+    steps::require_commits(can_commit, action);
     require_all_shards();
     moves::require_none_unfinished(action);
     migrations::require_none_unfinished(action);
@@ -152,7 +152,7 @@ fn create_parent(router: &Router, columns: &[Column], class: &str) {
 
 /// Adds a batch of partitions. With all of them there, guards the shards and puts the router in service.
 pub fn step(name: &str) -> bool {
-    servers::begin_step("create a router");
+    steps::begin("create a router");
     let router = Router::named(name);
     let attached: HashSet<String> = HashSet::from_iter(spi::select(
         "SELECT relname::text FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = $1::regclass",
@@ -190,8 +190,8 @@ pub fn step(name: &str) -> bool {
 /// Says whether more remains.
 pub fn drop_step(name: &str, can_commit: bool) -> bool {
     let action = "drop a router";
-    servers::begin_step(action);
-    servers::require_commits(can_commit, action);
+    steps::begin(action);
+    steps::require_commits(can_commit, action);
     moves::require_none_unfinished(action);
     let router = Router::named(name);
     if router.exists() {

@@ -1,0 +1,58 @@
+//! Replacing a stored script.
+
+use super::script::{self, Part};
+use super::{Migration, checked_parts, unknown};
+use crate::cluster::{moves, steps};
+use crate::error::{Error, WRONG_STATE};
+use crate::spi;
+
+/// Raises if any shard has run what would change.
+pub(super) fn correct(stored: &Migration, script: &str) {
+    let (old, new) = (script::parts(&stored.script), script::parts(script));
+    let alike =
+        old.iter().zip(&new).take_while(|(old, new)| old.sql.trim() == new.sql.trim()).count();
+    // Only a script that runs in parts can take up from the middle, and it needs a part to end with.
+    let kept = if script::needs_own_connection(&new) { alike.min(new.len() - 1) } else { 0 };
+    if let Some(shard) = stored.first_reached(kept) {
+        Error::new(
+            WRONG_STATE,
+            format!("migration \"{}\" has already run with another script", stored.name),
+        )
+        .detail(format!("It has reached shard {shard}, and all shards must get the same."))
+        .hint(if stored.is_finished {
+            "Put the change in a new migration.".into()
+        } else {
+            format!(
+                "Mend the cause, or change what the other shards will run with shardid.amend_migration. Then run: {}",
+                stored.resume_command()
+            )
+        })
+        .raise();
+    }
+    store(stored, script);
+}
+
+/// Replaces a script even though shards have run it.
+pub fn amend(name: &str, script: &str) {
+    let action = format!("amend migration \"{name}\"");
+    steps::begin(&action);
+    moves::require_none_unfinished(&action);
+    let Some(stored) = Migration::all().into_iter().find(|it| it.name == name) else {
+        unknown(name)
+    };
+    let (old, new) = (script::parts(&stored.script), checked_parts(name, script));
+    let kinds = |parts: &[Part]| parts.iter().map(|part| part.kind).collect::<Vec<_>>();
+    if !stored.is_finished && kinds(&old) != kinds(&new) {
+        Error::new(WRONG_STATE, format!("cannot {action}: the new script runs in other parts"))
+            .hint("Until it is finished, keep each CONCURRENTLY, REINDEX and VACUUM statement in its place.")
+            .raise();
+    }
+    store(&stored, script);
+}
+
+fn store(stored: &Migration, script: &str) {
+    spi::run(
+        "UPDATE shardid.migrations SET script = $2, rewrites = false WHERE version = $1",
+        &[stored.version.into(), script.into()],
+    );
+}

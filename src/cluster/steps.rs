@@ -1,0 +1,54 @@
+//! What every step of administration requires.
+
+use pgrx::PgSqlErrorCode::ERRCODE_ACTIVE_SQL_TRANSACTION;
+
+use super::member::{COORDINATOR, Membership};
+use crate::error::{Error, WRONG_STATE};
+use crate::pg::context;
+use crate::pg::relation::{self, Lock};
+use crate::{catalog, rights, spi};
+
+/// Takes turns with every other step of administration, until the transaction ends.
+pub fn lock_cluster() {
+    relation::lock(catalog::table(c"servers"), Lock::ShareRowExclusive);
+}
+
+/// What every step starts with. `action` completes "cannot ...".
+pub fn begin(action: &str) {
+    rights::require_administrator(action);
+    context::require_writable(c"an administrative call");
+    require_coordinator(action);
+    lock_cluster();
+    commit_durably();
+}
+
+/// For a transaction on whose outcome other servers will act.
+pub fn commit_durably() {
+    spi::value::<String>(
+        "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
+        &[],
+    );
+}
+
+pub fn require_coordinator(action: &str) {
+    if let Some(here) = Membership::read().filter(|here| here.server != COORDINATOR) {
+        Error::new(
+            WRONG_STATE,
+            format!("cannot {action} here: this is data server \"{}\"", here.server),
+        )
+        .hint("Run it on the coordinator.")
+        .raise();
+    }
+}
+
+/// What other connections commit would outlive a rollback of our record of it.
+pub fn require_commits(can_commit: bool, action: &str) {
+    if !can_commit {
+        Error::new(
+            ERRCODE_ACTIVE_SQL_TRANSACTION,
+            format!("cannot {action} inside a transaction block or a function"),
+        )
+        .hint("Send the CALL by itself, with autocommit on.")
+        .raise();
+    }
+}
