@@ -23,7 +23,7 @@ const RICH: &str = r#"
 
 #[test]
 fn a_shard_moves_whole_and_mints_above_its_past() {
-    let cluster = Cluster::unjoined(&Cluster::builder(Server::builder().lagging_fake_clock()), 1);
+    let cluster = Cluster::unjoined(&Cluster::builder(Server::builder().fake_clock()), 1);
     let (mut db, mut a) = (cluster.connect(), cluster.data[0].connect());
     cluster.data[0].set_clock("-10");
     a.run("ALTER DATABASE postgres SET timezone = 'Asia/Tokyo'; ALTER DATABASE postgres SET extra_float_digits = -3");
