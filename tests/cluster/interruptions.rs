@@ -241,3 +241,15 @@ fn a_coordinator_that_forgets_a_switch_does_not_undo_it() {
     assert_eq!(db.text("SELECT count(*) FROM sharded.photos"), "1");
     assert_no_trace_of_a_move(&cluster);
 }
+
+#[test]
+fn a_target_that_forgets_finishing_a_table_copies_it_again() {
+    let mut trial = Trial::start();
+    trial.cluster.connect().run(&move_until(0, "b", "verifying", false));
+    let forget = "UPDATE pg_subscription_rel SET srsubstate = 'f' WHERE srrelid = 'shard_0000.photos'::regclass";
+    trial.cluster.server("b").connect().run(forget);
+    trial.cluster.server_mut("b").crash_and_recover();
+    trial.cluster.connect().run(&resume("b"));
+    trial.assert_settled_on("b");
+    trial.finish();
+}

@@ -93,7 +93,8 @@ pub fn step(id: i32, is_aborting: bool) -> bool {
         _ => {}
     }
     let next = link::scope(|| take_step(&current));
-    let is_stuck = next == current.step && replication::has_lost_a_slot(&current);
+    let is_stuck = next == current.step
+        && replication::has_lost_a_slot(&current, &current.at_source(), &current.at_target());
     current.advance(if is_stuck { Step::Restarting } else { next });
     true
 }

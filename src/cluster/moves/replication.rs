@@ -58,24 +58,21 @@ pub fn copy(current: &Move) -> Step {
     if current.subscription(&target, "subenabled").as_deref() != Some("true") {
         target.run(&format!("ALTER SUBSCRIPTION {name} ENABLE"));
     }
-    let tables = |state: &str| {
-        let count =
-            format!("SELECT count(*) FROM pg_subscription_rel WHERE srsubid = s.oid AND {state}");
-        current.subscription(&target, &count).unwrap_or_default()
-    };
     let is_copied = || {
         // A table counts as ready only once a later change has passed.
         current.send_sentinel(&source);
-        tables("srsubstate <> 'r'") == "0"
+        current.is_copied(&target)
     };
-    if current.watch(&target, is_copied) {
+    if current.watch(&source, &target, is_copied) {
+        // That is committed asynchronously, and any later commit flushes it.
+        target.run(&format!("COMMENT ON TABLE {} IS 'Copied'", current.sentinel()));
         current.report("copied");
         return Step::Verifying;
     }
     let rows = target.value(&current.query(
         "SELECT coalesce(sum(tuples_processed), 0) FROM pg_stat_progress_copy JOIN relations ON oid = relid",
     ));
-    let (ready, all) = (tables("srsubstate = 'r'"), tables("true"));
+    let (ready, all) = current.tables_copied(&target);
     current.report(&format!(
         "{ready} of {all} tables are copied, and {} rows of the others",
         rows.unwrap_or_default()
@@ -86,8 +83,8 @@ pub fn copy(current: &Move) -> Step {
 /// Replication never recovers from that. The source loses its slots in a failover or to
 /// `max_slot_wal_keep_size`, and a target
 /// that crashes as it finishes a table may have dropped that table's slot too early.
-pub fn has_lost_a_slot(current: &Move) -> bool {
-    let (source, target, name) = (current.at_source(), current.at_target(), &current.name);
+pub fn has_lost_a_slot(current: &Move, source: &Node, target: &Node) -> bool {
+    let name = &current.name;
     let needed = format!(
         "SELECT format('pg_%s_sync_%s_%s', srsubid, srrelid, (pg_control_system()).system_identifier) AS item
          FROM pg_subscription_rel JOIN pg_subscription s ON s.oid = srsubid WHERE subname = '{name}' AND srsubstate = 'f'
@@ -120,8 +117,24 @@ impl Move {
         ))
     }
 
+    /// How many tables follow the source's changes, and how many there are.
+    fn tables_copied(&self, target: &Node) -> (i64, i64) {
+        let query = format!(
+            "SELECT count(*) FILTER (WHERE srsubstate = 'r') AS ready, count(*) AS all
+             FROM pg_subscription_rel JOIN pg_subscription s ON s.oid = srsubid WHERE subname = '{}'",
+            self.name
+        );
+        target.rows(&query, |row| (row.number("ready"), row.number("all")))[0]
+    }
+
+    /// Until it is, a sentinel can overtake the rows of another table.
+    pub(super) fn is_copied(&self, target: &Node) -> bool {
+        let (ready, all) = self.tables_copied(target);
+        ready == all
+    }
+
     /// Waits for replication for one step. It retries a failure for ever, so that is raised here.
-    fn watch(&self, target: &Node, mut is_done: impl FnMut() -> bool) -> bool {
+    fn watch(&self, source: &Node, target: &Node, mut is_done: impl FnMut() -> bool) -> bool {
         // PostgreSQL 14 does not count them.
         let are_counted = target.holds("to_regclass('pg_stat_subscription_stats') IS NOT NULL");
         let count = "SELECT apply_error_count + sync_error_count FROM pg_stat_subscription_stats WHERE subid = s.oid";
@@ -134,7 +147,7 @@ impl Move {
         if poll(STEP, is_done) {
             return true;
         }
-        if failures() != before {
+        if failures() != before && !has_lost_a_slot(self, source, target) {
             self.refusal("replication fails")
                 .detail(format!("The log of server \"{}\" has the cause.", self.target))
                 .hint(format!("Mend that, then run: {}", self.remedy()))
@@ -156,7 +169,7 @@ impl Move {
         let mut shortest = Duration::MAX;
         for _ in 0..LAGS_COMPARED {
             let (start, arrived) = (Instant::now(), self.send_sentinel(source));
-            if !self.watch(target, || target.holds(&arrived)) {
+            if !self.watch(source, target, || target.holds(&arrived)) {
                 break;
             }
             if start.elapsed() < SHORT_LAG || start.elapsed() > shortest {

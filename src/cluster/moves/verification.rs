@@ -18,6 +18,9 @@ const CHECKSUMS: &str = "
 pub fn verify(current: &Move) -> Step {
     let (source, target) = (current.at_source(), current.at_target());
     current.lift_fence(&source);
+    if !current.is_copied(&target) {
+        return Step::Copying;
+    }
     current.require_alike(&source, &target);
     current.require_gates(&source);
     let tables =
