@@ -19,6 +19,7 @@ const WORKER: &str = "shardid_feed worker";
 
 const NAP: Duration = Duration::from_millis(100);
 const NAP_AFTER_FAILURE: Duration = Duration::from_secs(2);
+const SPAWN_TRIES: usize = 10;
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Each kind of process enters by the symbol of its name.
@@ -30,11 +31,15 @@ fn builder(name: &str) -> BackgroundWorkerBuilder {
 }
 
 fn spawn(name: &str, database: Oid, role: Oid) -> DynamicBackgroundWorker {
-    let spawned = builder(name)
-        .set_extra(&format!("{} {}", database.to_u32(), role.to_u32()))
-        .set_notify_pid(std::process::id().cast_signed())
-        .load_dynamic();
-    spawned.unwrap_or_else(|_| {
+    let spawn = || {
+        builder(name)
+            .set_extra(&format!("{} {}", database.to_u32(), role.to_u32()))
+            .set_notify_pid(std::process::id().cast_signed())
+            .load_dynamic()
+    };
+    // A worker that has just stopped keeps its slot until the postmaster has noticed.
+    let mut tries = (0..SPAWN_TRIES).map(|_| spawn().inspect_err(|_| process::sleep(NAP)));
+    tries.find_map(Result::ok).unwrap_or_else(|| {
         let message = format!("cannot start a {name}: no slot is free");
         Error::new(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, message)
             .hint("Raise max_worker_processes.")
