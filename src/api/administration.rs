@@ -4,7 +4,7 @@ use pgrx::prelude::*;
 use super::arguments::required;
 use crate::catalog::Config;
 use crate::pg::invalidation;
-use crate::pg::text::{Encoded, encode};
+use crate::pg::text::Text;
 use crate::{cluster, doctor, rights, time};
 
 #[pg_extern(sql = false)]
@@ -32,15 +32,15 @@ fn doctor() -> TableIterator<
     'static,
     (
         name!(severity, &'static str),
-        name!(subject, Encoded),
-        name!(problem, Encoded),
-        name!(remedy, Encoded),
+        name!(subject, Text),
+        name!(problem, Text),
+        name!(remedy, Text),
     ),
 > {
     TableIterator::new(
-        doctor::examine().into_iter().map(|it| {
-            (it.severity.name(), encode(it.subject), encode(it.problem), encode(it.remedy))
-        }),
+        doctor::examine()
+            .into_iter()
+            .map(|it| (it.severity.name(), Text(it.subject), Text(it.problem), Text(it.remedy))),
     )
 }
 

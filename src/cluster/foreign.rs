@@ -37,10 +37,11 @@ pub fn connection_hint(server: &str) -> String {
     if mapped.is_empty() || mapped.iter().any(|it| *it == role || it == "public") {
         return address_hint(server);
     }
-    format!(
-        "Give this role its logins: SELECT shardid.grant_access({}, password);",
-        quote_literal(quote_identifier(role))
-    )
+    format!("Give this role its logins: {}", grant_command(&role))
+}
+
+pub fn grant_command(role: &str) -> String {
+    format!("SELECT shardid.grant_access({}, password);", quote_literal(quote_identifier(role)))
 }
 
 pub fn install_extensions() {

@@ -7,11 +7,19 @@ pub fn tidy(typed: &str) -> String {
     quoted.map_or_else(|| typed.into(), |inner| inner.replace("\"\"", "\""))
 }
 
-/// The known name that is meant: the very same, or the only one that differs in letter case.
-pub fn find(typed: &str, known: &[String]) -> Option<String> {
-    let tidy = tidy(typed);
-    let same = [typed.trim(), &tidy].into_iter().find(|name| known.iter().any(|it| it == name));
-    let alike: Vec<&String> =
-        known.iter().filter(|it| it.to_lowercase() == tidy.to_lowercase()).collect();
-    same.map(Into::into).or_else(|| (alike.len() == 1).then(|| alike[0].clone()))
+/// The item that is meant: that of the very same name, or the only one that differs in letter case.
+pub fn find<T>(
+    typed: &str,
+    known: impl IntoIterator<Item = T>,
+    name_of: impl Fn(&T) -> &str,
+) -> Option<T> {
+    let (mut known, tidy) = (Vec::from_iter(known), tidy(typed));
+    let same = [typed.trim(), &tidy]
+        .into_iter()
+        .find_map(|name| known.iter().position(|it| name_of(it) == name));
+    if let Some(place) = same {
+        return Some(known.swap_remove(place));
+    }
+    known.retain(|it| name_of(it).to_lowercase() == tidy.to_lowercase());
+    known.pop().filter(|_| known.is_empty())
 }

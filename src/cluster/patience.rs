@@ -54,6 +54,11 @@ pub fn persist<T>(what: &str, mut work: impl FnMut(Wait) -> T) -> T {
     }
 }
 
+/// Repeats work in this connection that locks `what`.
+pub fn here<T>(what: &str, work: impl Fn() -> T) -> T {
+    persist(what, |wait| wait.limit(&work))
+}
+
 /// Runs statements that lock `what`, as one transaction on a linked server.
 pub fn run(node: &Node, what: &str, sql: &str) {
     persist(what, |wait| node.run(&format!("{}; {sql}", wait.setting())));

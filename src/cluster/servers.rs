@@ -17,6 +17,7 @@ use crate::pg::{scan, session};
 use crate::spi::{self, array_literal, quote_literal};
 
 pub const LONGEST_NAME: usize = 63;
+pub const VERSION: &str = "SELECT extversion FROM pg_extension WHERE extname = 'shardid'";
 
 pub struct Server {
     pub name: String,
@@ -61,7 +62,7 @@ pub fn identity() -> String {
 pub fn resolve(name: &str) -> String {
     let known: Vec<String> =
         [LOCAL.into()].into_iter().chain(Server::all().into_iter().map(|it| it.name)).collect();
-    names::find(name, &known).unwrap_or_else(|| {
+    names::find(name, &known, |it| it).cloned().unwrap_or_else(|| {
         Error::new(UNKNOWN_OBJECT, format!("server \"{name}\" does not exist"))
             .detail(format!("The servers are: {}.", known.join(", ")))
             .hint(format!(
@@ -87,9 +88,8 @@ pub fn holdings() -> BTreeMap<String, Vec<Shard>> {
 
 /// The servers that own shards, with `local` first so that it works while the others do.
 pub fn owners() -> Vec<String> {
-    let mut owners: Vec<String> = Placement::all().into_iter().map(|row| row.server).collect();
-    owners.sort_by_key(|name| (name != LOCAL, name.clone()));
-    owners.dedup();
+    let mut owners: Vec<String> = holdings().into_keys().collect();
+    owners.sort_by_key(|name| name != LOCAL);
     owners
 }
 
@@ -153,7 +153,6 @@ fn require_usable_name(name: &str) {
 }
 
 fn require_fit(name: &str, node: &Node) {
-    const VERSION: &str = "SELECT extversion FROM pg_extension WHERE extname = 'shardid'";
     let refuse =
         |reason: &str| Error::new(WRONG_STATE, format!("cannot add server \"{name}\": {reason}"));
     match (node.value(VERSION), spi::value::<String>(VERSION, &[])) {

@@ -31,10 +31,8 @@ pub(super) unsafe fn decode_c(text: *const c_char) -> String {
     decode(unsafe { CStr::from_ptr(text) }.to_bytes()).into_owned()
 }
 
-/// Text in the database's encoding, which a function declared to return `text` can return.
-pub type Encoded = Vec<u8>;
-
-pub fn encode(text: impl AsRef<[u8]>) -> Encoded {
+/// The bytes of this text in the database's encoding.
+pub fn encode(text: impl AsRef<[u8]>) -> Vec<u8> {
     let bytes = text.as_ref();
     if bytes.is_ascii() || is_utf8_database() {
         return bytes.into();

@@ -14,7 +14,7 @@ use self::plan::Holder;
 use crate::cluster::shards::extension_schema;
 use crate::error::{Error, TIME_OUT_OF_RANGE, WRONG_STATE};
 use crate::generator::{self, shards};
-use crate::pg::text::{self, Text};
+use crate::pg::text;
 use crate::pg::{clock, context};
 use crate::{rights, settings, spi, time};
 
@@ -155,8 +155,7 @@ fn drop_identity(key: &Key) {
             SELECT $1, 0 UNION SELECT inhrelid, depth + 1 FROM tree JOIN pg_inherits ON inhparent = relation)
         SELECT relation::regclass::text FROM tree JOIN pg_attribute ON attrelid = relation
         WHERE attname = $2 AND attidentity <> '' ORDER BY depth LIMIT 1";
-    while let Some(Text(table)) =
-        spi::value(TOPMOST, &[key.table.oid.into(), key.column.as_str().into()])
+    while let Some(table) = spi::text(TOPMOST, &[key.table.oid.into(), key.column.as_str().into()])
     {
         alter(&table, &format!("ALTER COLUMN {} DROP IDENTITY", key.quoted_column()));
     }

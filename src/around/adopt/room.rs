@@ -4,7 +4,6 @@ use pgrx::pg_sys::Oid;
 
 use super::key::Key;
 use crate::error::{Error, WRONG_STATE};
-use crate::pg::text::Text;
 use crate::spi;
 
 /// The checks that look at the key alone.
@@ -61,7 +60,7 @@ fn children_reached(key: &Key, table: Oid, id: i64) -> Vec<Oid> {
 }
 
 fn refuse(key: &Key, rule: &str, table: Oid, id: i64) -> ! {
-    let Text(table) = spi::value("SELECT $1::regclass::text", &[table.into()]).expect("a name");
+    let table = spi::text("SELECT $1::regclass::text", &[table.into()]).expect("a name");
     Error::new(
         WRONG_STATE,
         format!(

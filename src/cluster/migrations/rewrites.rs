@@ -21,9 +21,7 @@ pub fn allowing_for<T>(migration: &Migration, apply: impl FnOnce(bool) -> T) -> 
         return Some(apply(true));
     }
     if migration.rewrites {
-        patience::persist("the routers", |wait| {
-            wait.limit(|| routers.iter().for_each(Router::lock))
-        });
+        patience::here("the routers", || routers.iter().for_each(Router::lock));
         return Some(apply(true));
     }
     let failure = match attempt(|| apply(false)) {

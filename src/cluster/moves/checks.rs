@@ -4,7 +4,7 @@ use super::Move;
 use crate::catalog::LOCAL;
 use crate::cluster::node::Node;
 use crate::cluster::{foreign, servers};
-use crate::spi::{quote_identifier, quote_literal};
+use crate::spi::quote_literal;
 
 pub fn require_movable(planned: &Move) {
     let (source, target) = (planned.at_source(), planned.at_target());
@@ -71,7 +71,7 @@ fn require_same_terms(planned: &Move, source: &Node, target: &Node) {
         ("epoch", "shardid.epoch()"),
         ("shard count", "SELECT shard_count FROM shardid.config"),
         ("encoding", "getdatabaseencoding()"),
-        ("version of shardid", "SELECT extversion FROM pg_extension WHERE extname = 'shardid'"),
+        ("version of shardid", servers::VERSION),
     ] {
         let [here, there] =
             [source, target].map(|node| node.value(expression).unwrap_or("none".into()));
@@ -98,10 +98,7 @@ fn require_same_access(planned: &Move) {
     {
         planned
             .refusal(&format!("role \"{role}\" has no user mapping for it"))
-            .hint(format!(
-                "Run: SELECT shardid.grant_access({}, password);",
-                quote_literal(quote_identifier(role))
-            ))
+            .hint(format!("Run: {}", foreign::grant_command(role)))
             .raise();
     }
 }

@@ -88,10 +88,7 @@ impl Move {
                         WHERE tgrelid = r.oid AND tgfoid = 'shardid.gate'::regproc AND tgenabled = 'A')";
         if let Some(table) = source.items(&self.query(open)).first() {
             self.refusal(&format!("table {table} was created or altered during the move"))
-                .hint(format!(
-                    "Abort the move, and begin it again: CALL shardid.abort_move({});",
-                    self.shard
-                ))
+                .hint(format!("Abort the move, and begin it again: {}", self.abort_command()))
                 .raise();
         }
     }

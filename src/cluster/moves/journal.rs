@@ -144,10 +144,13 @@ impl Move {
         format!("CALL shardid.move_shard({}, {});", self.shard, quote_literal(&self.target))
     }
 
+    pub(super) fn abort_command(&self) -> String {
+        format!("CALL shardid.abort_move({});", self.shard)
+    }
+
     /// The calls that end it.
     pub fn remedy(&self) -> String {
-        let resume = self.resume_command();
-        let abort = format!("CALL shardid.abort_move({});", self.shard);
+        let (resume, abort) = (self.resume_command(), self.abort_command());
         match self.step {
             Step::Aborting => abort,
             _ if self.has_switched() => resume,

@@ -81,8 +81,8 @@ pub fn copy(current: &Move) -> Step {
 }
 
 /// Replication never recovers from that. The source loses its slots in a failover or to
-/// `max_slot_wal_keep_size`, and a target
-/// that crashes as it finishes a table may have dropped that table's slot too early.
+/// `max_slot_wal_keep_size`, and a target that crashes as it finishes a table may have dropped
+/// that table's slot too early.
 pub fn has_lost_a_slot(current: &Move, source: &Node, target: &Node) -> bool {
     let name = &current.name;
     let needed = format!(

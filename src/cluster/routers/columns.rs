@@ -68,27 +68,15 @@ pub fn refuse_shard_default(column: &str) -> ! {
 /// Once a migration has reached this shard, drops from the routers what it dropped there, so
 /// that they work on the shards on both sides of it. Says whether it changed anything.
 pub fn follow_drops(node: &Node, sample: Shard) -> bool {
-    change_each(|router| {
-        let Some(now) = router.as_in(node, sample) else { return false };
-        let wanted = Column::all(node, &now.table_in(sample));
-        let present = Column::all(&Node::Here, &router.parent());
-        let mut dropped = pair(&present, &wanted).dropped;
-        dropped.retain(|column| column.name != router.column);
-        dropped.iter().for_each(|column| router.drop_column(column));
-        !dropped.is_empty()
-    })
+    let routers = Router::in_service();
+    let follow_all = || routers.iter().filter(|it| it.follow_drops(node, sample)).count();
+    !routers.is_empty() && patience::here("the routers", follow_all) > 0
 }
 
 /// Makes every router like this shard's table.
 pub fn follow(node: &Node, sample: Shard) {
-    change_each(|router| router.follow(node, sample));
-}
-
-/// Whether `change` changed any router.
-fn change_each(change: impl Fn(&Router) -> bool) -> bool {
     let routers = Router::in_service();
-    let change_all = || routers.iter().filter(|router| change(router)).count() > 0;
-    !routers.is_empty() && patience::persist("the routers", |wait| wait.limit(change_all))
+    patience::here("the routers", || routers.iter().for_each(|it| it.follow(node, sample)));
 }
 
 struct Pairing<'a> {
@@ -131,11 +119,21 @@ impl Router {
         Some(Self { name: self.name.clone(), table, column, ..*self })
     }
 
-    fn follow(&self, node: &Node, sample: Shard) -> bool {
+    fn follow_drops(&self, node: &Node, sample: Shard) -> bool {
+        let Some(now) = self.as_in(node, sample) else { return false };
+        let wanted = Column::all(node, &now.table_in(sample));
+        let present = Column::all(&Node::Here, &self.parent());
+        let mut dropped = pair(&present, &wanted).dropped;
+        dropped.retain(|column| column.name != self.column);
+        dropped.iter().for_each(|column| self.drop_column(column));
+        !dropped.is_empty()
+    }
+
+    fn follow(&self, node: &Node, sample: Shard) {
         let Some(now) = self.as_in(node, sample) else {
             pgrx::warning!("dropping router \"{}\": its table or its column is gone", self.name);
             self.forget();
-            return true;
+            return;
         };
         let mut wanted = Column::all(node, &now.table_in(sample));
         let mut present = Column::all(&Node::Here, &self.parent());
@@ -157,7 +155,6 @@ impl Router {
         self.take_names_of(&now);
         now.forbid_unsafe_changes(node, sample);
         kept.iter().for_each(|(new, old)| self.shape_column(new, *old));
-        true
     }
 
     fn alter(&self, action: &str) {

@@ -68,7 +68,7 @@ fn find_table(sample: &Node, typed: &str) -> String {
         "SELECT relname AS item FROM pg_class WHERE relnamespace = '{}'::regnamespace AND relkind IN ('r', 'p')",
         Shard::ZERO.schema_name()
     ));
-    names::find(typed, &tables).unwrap_or_else(|| {
+    names::find(typed, tables, |it| it).unwrap_or_else(|| {
         Error::new(ERRCODE_UNDEFINED_TABLE, format!("the shards have no table \"{typed}\""))
             .hint("Name it without a schema. To create it in every shard, use shardid.migrate.")
             .raise()
@@ -77,8 +77,7 @@ fn find_table(sample: &Node, typed: &str) -> String {
 
 /// The routed column's name and operator class.
 fn find_column(router: &Router, columns: &[Column], typed: &str) -> (String, String) {
-    let name = names::find(typed, &columns.iter().map(|it| it.name.clone()).collect::<Vec<_>>());
-    let Some(column) = columns.iter().find(|it| Some(&it.name) == name.as_ref()) else {
+    let Some(column) = names::find(typed, columns, |it| &it.name) else {
         Error::new(
             ERRCODE_UNDEFINED_COLUMN,
             format!("table \"{}\" has no column \"{typed}\"", router.table),
@@ -196,7 +195,7 @@ pub fn drop_step(name: &str, can_commit: bool) -> bool {
     let router = Router::named(name);
     if router.exists() {
         let drop = format!("DROP TABLE {}", router.parent());
-        patience::persist(&router.parent(), |wait| wait.limit(|| spi::run(&drop, &[])));
+        patience::here(&router.parent(), || spi::run(&drop, &[]));
         return true;
     }
     servers::owners().iter().for_each(|server| router.unguard(&Node::connect(server)));

@@ -42,13 +42,13 @@ impl Router {
     /// The shards of a server whose table has the check.
     pub fn guards_on(&self, node: &Node) -> Vec<Guard> {
         let query = format!(
-            "SELECT connamespace::regnamespace::text AS schema, conrelid::regclass::text AS table, convalidated
+            "SELECT connamespace::regnamespace::text AS schema, convalidated
              FROM pg_constraint JOIN pg_class t ON t.oid = conrelid WHERE conname = {} AND relname = {}",
             quote_literal(self.guard_name()), quote_literal(&self.table)
         );
         let guards = node.rows(&query, |row| {
             let shard = Shard::from_schema_name(&row.text("schema"))?;
-            Some(Guard { shard, table: row.text("table"), is_valid: row.flag("convalidated") })
+            Some(Guard { shard, is_valid: row.flag("convalidated") })
         });
         guards.into_iter().flatten().collect()
     }
@@ -112,7 +112,7 @@ impl Router {
 
     pub(super) fn unguard(&self, node: &Node) {
         let name = quote_identifier(self.guard_name());
-        for Guard { table, .. } in self.guards_on(node) {
+        for table in self.guards_on(node).iter().map(|guard| self.table_in(guard.shard)) {
             patience::run(node, &table, &format!("ALTER TABLE {table} DROP CONSTRAINT {name}"));
         }
     }
@@ -134,5 +134,4 @@ pub fn restore_all() {
 pub struct Guard {
     pub shard: Shard,
     pub is_valid: bool,
-    table: String,
 }

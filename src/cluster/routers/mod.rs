@@ -94,9 +94,7 @@ impl Router {
     }
 
     pub fn named(typed: &str) -> Self {
-        let all = Self::all();
-        let name = names::find(typed, &all.iter().map(|it| it.name.clone()).collect::<Vec<_>>());
-        all.into_iter().find(|it| Some(&it.name) == name.as_ref()).unwrap_or_else(|| {
+        names::find(typed, Self::all(), |it| &it.name).unwrap_or_else(|| {
             Error::new(UNKNOWN_OBJECT, format!("router \"{typed}\" does not exist"))
                 .hint("List them: TABLE shardid.routers;")
                 .raise()
