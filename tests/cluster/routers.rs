@@ -227,12 +227,26 @@ fn a_table_that_is_being_rewritten_never_looks_empty() {
     let cluster = Cluster::start(1);
     let mut db = routed(&cluster, 1, "a");
     db.run("INSERT INTO sharded.photos VALUES (next_id_for(0), 0)");
-    let script = "ALTER TABLE photos ADD luck float8 DEFAULT random(); SELECT pg_sleep(0.3)";
+    // The script stops after its rewrite, until a reader has run into it.
+    let mut holder = cluster.server("a").connect();
+    holder.run("SELECT pg_advisory_lock(1)");
+    let script =
+        "ALTER TABLE photos ADD luck float8 DEFAULT random(); SELECT pg_advisory_xact_lock(1)";
     let driver = std::thread::spawn(move || db.run(&migrate("luck", script)));
+    cluster.server("a").wait_until_blocked(1);
+
     let mut reader = cluster.connect();
-    shardid_harness::wait_until("the migration ends", || {
-        assert_eq!(reader.text("SELECT count(*) FROM sharded.photos"), "1");
-        driver.is_finished()
+    let reading = std::thread::spawn(move || {
+        shardid_harness::wait_until("the migration ends", || {
+            assert_eq!(reader.text("SELECT count(*) FROM sharded.photos"), "1");
+            driver.is_finished()
+        });
+        driver.join().unwrap();
     });
-    driver.join().unwrap();
+    let waits = "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND locktype = 'relation'";
+    shardid_harness::wait_until("the reader waits", || {
+        reading.is_finished() || cluster.servers().any(|server| server.connect().value(waits))
+    });
+    drop(holder);
+    reading.join().unwrap();
 }
