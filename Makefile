@@ -25,7 +25,7 @@ install: ## Install a release build into the PostgreSQL of PG_CONFIG
 package: ## Build a .deb and a tarball in dist/
 	@scripts/package
 
-test: ## Run every check and test, or those named in SUITES
+test: ## Run the checks and tests, or those named in SUITES
 	@scripts/test $(SUITES)
 
 torture: ## Mint 50,000,000 IDs through 200 crashes

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use shardid_harness::{Builder, Server};
+use shardid_harness::{Builder, Connection, Server};
 
 /// A server on PostgreSQL's defaults, `fsync` included, but for JIT, which only adds noise here.
 pub fn server() -> Builder {
@@ -36,6 +36,25 @@ pub fn interleaved<T>(
         }
     }
     samples.iter().map(|samples| percentile(&samples[1..], 0.5)).collect()
+}
+
+/// Times each call over the rows of a table, beside `nextval` and the bare scan, and prints the
+/// results. Returns the calls a second of each.
+pub fn calls_over_table(db: &mut Connection, table: &str, calls: &[&str]) -> Vec<f64> {
+    const ROUNDS: usize = 9;
+    db.run("SET max_parallel_workers_per_gather = 0; CREATE SEQUENCE plain");
+    db.run(&format!("VACUUM FREEZE {table}"));
+    let rows: f64 = db.value(&format!("SELECT count(*)::float8 FROM {table}"));
+    let baselines = ["nextval('plain')", "id"];
+    let calls = [&baselines, calls].concat();
+    let times = interleaved(ROUNDS, &calls, |call| {
+        seconds(|| db.run(&format!("SELECT count({call}) FROM {table}")))
+    });
+    println!("SELECT count(f) over {rows} rows, the scan included; median of {ROUNDS} rounds");
+    for (call, time) in calls.iter().zip(&times) {
+        println!("{call:45} {:6.0} ns a row, {:.2} of nextval", time / rows * 1e9, time / times[0]);
+    }
+    times[baselines.len()..].iter().map(|time| rows / time).collect()
 }
 
 pub enum Target {

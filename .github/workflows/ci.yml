@@ -23,6 +23,14 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: make test PG=${{ matrix.pg }}
 
+  valgrind:
+    name: Minting under valgrind
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: make test SUITES=valgrind
+
   install:
     name: Packages and installation
     runs-on: ubuntu-24.04

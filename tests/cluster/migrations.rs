@@ -1,4 +1,4 @@
-use shardid_harness::{Cluster, Server};
+use shardid_harness::{Cluster, Server, TestDatabase};
 
 use crate::{FINDINGS, PHOTOS, migrate};
 
@@ -6,8 +6,8 @@ const VERSIONS: &str = "SELECT string_agg(version::text, '' ORDER BY shard) FROM
 
 #[test]
 fn a_lone_database_migrates_with_no_other_extension() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     db.run("SELECT shardid.create_shard(2)");
     db.run(&migrate(
         "photos",

@@ -1,6 +1,6 @@
 use std::thread;
 
-use shardid_harness::{Failure, Server};
+use shardid_harness::{Failure, Server, TestDatabase};
 
 use crate::{T, assert_mints_above_the_table, insert, start};
 
@@ -92,8 +92,8 @@ fn a_clock_outside_the_epoch_is_an_error_that_leaves_no_trace() {
 
 #[test]
 fn max_clock_error_follows_the_kernel() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     db.run("SELECT next_id()");
     assert_eq!(db.text("SHOW shardid.max_clock_error"), "off");
     for nonsense in ["soon", "-5", "5 GB"] {

@@ -10,7 +10,7 @@ fn counts(db: &mut Connection) -> String {
 
 #[test]
 fn engagement_is_counted_and_goes_with_its_post() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     let post = db.publish(2);
     db.follow(1, 2);
     assert_eq!(
@@ -44,11 +44,11 @@ fn engagement_is_counted_and_goes_with_its_post() {
 
 #[test]
 fn open_transactions_like_one_post_without_waiting() {
-    let (server, mut db) = feed(&["lock_timeout = 1s"]);
+    let (database, mut db) = feed(&["lock_timeout = 1s"]);
     let post = db.publish(2);
     db.follow(1, 2);
     db.run(&format!("SELECT feed.like_post(100, {post})"));
-    let mut likers: Vec<Connection> = (0..20).map(|_| server.connect()).collect();
+    let mut likers: Vec<Connection> = (0..20).map(|_| database.connect()).collect();
     for (user, liker) in likers.iter_mut().enumerate() {
         liker.run(&format!("BEGIN; SELECT feed.like_post({user}, {post})"));
     }
@@ -61,13 +61,13 @@ fn open_transactions_like_one_post_without_waiting() {
 
 #[test]
 fn racing_likes_count_once_for_each_user() {
-    let (server, mut db) = feed(&[]);
+    let (database, mut db) = feed(&[]);
     let post = db.publish(2);
     db.follow(1, 2);
     thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| {
-                let mut db = server.connect();
+                let mut db = database.connect();
                 for user in 0..200 {
                     db.run(&format!("SELECT feed.like_post({user}, {post})"));
                 }

@@ -1,16 +1,32 @@
-//! Servers with a feed, and the calls that most tests make.
+//! Databases and servers with a feed, and the calls that most tests make.
 
-use shardid_harness::{Builder, Cluster, Connection, Server};
+use shardid_harness::{Builder, Cluster, Connection, Server, TestDatabase};
 
 pub const SHARDS: i64 = 4;
 
-/// One server, with its users placed by key.
-pub fn feed(settings: &[&str]) -> (Server, Connection) {
-    let server = builder(settings).start();
-    let mut db = server.connect();
+/// One database, with its users placed by key.
+pub fn feed(settings: &[&str]) -> (TestDatabase, Connection) {
+    let database = bare_database(settings);
+    let db = with_feed(database.connect());
+    (database, db)
+}
+
+/// The same, for a test that starts workers, or stops or copies its server.
+pub fn feed_on_own_server(settings: &[&str]) -> (Server, Connection) {
+    let server = builder(settings).start_bare();
+    let db = with_feed(server.connect());
+    (server, db)
+}
+
+fn with_feed(mut db: Connection) -> Connection {
+    db.run("CREATE EXTENSION shardid");
     db.run(&format!("CALL shardid.create_shards({SHARDS})"));
     set_up(&mut db);
-    (server, db)
+    db
+}
+
+pub fn bare_database(settings: &[&str]) -> TestDatabase {
+    settings.iter().fold(TestDatabase::create_bare(), |database, line| database.set(line))
 }
 
 pub fn builder(settings: &[&str]) -> Builder {

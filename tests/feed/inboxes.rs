@@ -1,10 +1,10 @@
 //! Inboxes, batches and celebrities.
 
-use crate::fixture::{Feed, builder, everywhere, feed, set_up};
+use crate::fixture::{Feed, builder, everywhere, feed, feed_on_own_server, set_up};
 
 #[test]
 fn an_inbox_keeps_the_newest_and_paging_goes_on_from_the_posts() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     db.subscribe(1, 2);
     // A whole number of folds, so that nothing waits to be trimmed.
     let posts = db.publish_many(2, 18 * 62);
@@ -36,7 +36,7 @@ fn an_unread_inbox_is_dropped_and_rebuilt() {
 
 #[test]
 fn a_celebrity_starts_above_ten_thousand_followers() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     // What the workers would make of these follows, less the time.
     db.run(
         "INSERT INTO shard_0000.feed_followers SELECT 0, generate_series(101, 10099), 0;
@@ -63,7 +63,7 @@ fn a_celebrity_starts_above_ten_thousand_followers() {
 
 #[test]
 fn each_batch_is_a_transaction_and_a_repeated_one_doubles_nothing() {
-    let (_server, mut db) = feed(&["shardid_feed.batch_size = 10"]);
+    let (_database, mut db) = feed(&["shardid_feed.batch_size = 10"]);
     db.run("SELECT feed.follow(n, 0), feed.timeline(n) FROM generate_series(1, 25) AS n");
     db.fan_out();
     let post = db.publish(0);
@@ -89,7 +89,7 @@ fn each_batch_is_a_transaction_and_a_repeated_one_doubles_nothing() {
 
 #[test]
 fn a_standby_serves_both_kinds_of_page() {
-    let (server, mut db) = feed(&[]);
+    let (server, mut db) = feed_on_own_server(&[]);
     db.subscribe(1, 3);
     db.follow(2, 3);
     let posts = db.publish_many(3, 10);

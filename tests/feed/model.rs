@@ -5,9 +5,9 @@ use std::thread;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use shardid_harness::{Connection, Server};
+use shardid_harness::{Connection, Database};
 
-use crate::fixture::{Feed, builder, feed};
+use crate::fixture::{Feed, bare_database, feed, feed_on_own_server};
 
 /// Small enough that a short history crosses every limit.
 pub const TIGHT: &[&str] = &[
@@ -95,15 +95,15 @@ pub const USERS: [i64; 9] = [0, 1, 2, 3, 4, 5, -1, i64::MAX, i64::MIN + 1];
 
 #[test]
 fn a_drained_timeline_equals_the_join() {
-    let (_server, mut db) = feed(TIGHT);
+    let (_database, mut db) = feed(TIGHT);
     create_model(&mut db);
     check_rounds(&mut db, 1, &USERS, 12);
 }
 
 #[test]
 fn so_it_does_for_users_whose_ids_were_minted() {
-    let server = builder(TIGHT).start_bare();
-    let mut db = server.connect();
+    let database = bare_database(TIGHT);
+    let mut db = database.connect();
     db.run("CREATE SCHEMA \"Odd One\"; CREATE EXTENSION shardid SCHEMA \"Odd One\"; CREATE EXTENSION shardid_feed");
     db.run("SELECT shardid.create_shard(3), shardid.create_shard(700)");
     db.run("CALL feed.setup(' ID ')");
@@ -115,13 +115,13 @@ fn so_it_does_for_users_whose_ids_were_minted() {
 }
 
 /// Three clients, each also a worker at times, race with two background workers.
-pub fn check_concurrent_history(server: &Server, seed: u64, calls: usize) {
-    let mut db = server.connect();
+pub fn check_concurrent_history(database: &Database, seed: u64, calls: usize) {
+    let mut db = database.connect();
     db.run("SELECT feed.start_worker(), feed.start_worker()");
     thread::scope(|scope| {
         for (actors, seed) in USERS.chunks(3).zip(seed..) {
             scope.spawn(move || {
-                let (mut db, mut rng) = (server.connect(), StdRng::seed_from_u64(seed));
+                let (mut db, mut rng) = (database.connect(), StdRng::seed_from_u64(seed));
                 for _ in 0..calls {
                     db.run(&random_call(&mut rng, actors, &USERS));
                 }
@@ -135,7 +135,7 @@ pub fn check_concurrent_history(server: &Server, seed: u64, calls: usize) {
 
 #[test]
 fn so_it_does_when_clients_and_workers_race() {
-    let (server, mut db) = feed(TIGHT);
+    let (server, mut db) = feed_on_own_server(TIGHT);
     create_model(&mut db);
     for seed in [10, 20, 30] {
         check_concurrent_history(&server, seed, 150);

@@ -2,9 +2,9 @@
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use shardid_harness::{Server, manual, output_of};
+use shardid_harness::{Server, TestDatabase, manual, output_of};
 
-use crate::fixture::{Feed, builder, feed};
+use crate::fixture::{Feed, bare_database, feed};
 use crate::model::{self, TIGHT, USERS};
 
 #[test]
@@ -17,9 +17,9 @@ fn a_dump_restores_the_whole_feed() {
     let dump = source.home().join("dump");
     output_of(source.client("pg_dump").args(["-Fc", "-f"]).arg(&dump));
 
-    let target = builder(TIGHT).start_bare();
+    let target = bare_database(TIGHT);
     output_of(
-        target.client("pg_restore").args(["--exit-on-error", "-j2", "-d", "postgres"]).arg(&dump),
+        target.client("pg_restore").args(["--exit-on-error", "-j2", "-d", &target.name]).arg(&dump),
     );
     let mut restored = target.connect();
     assert_eq!(restored.backlog(), db.backlog());
@@ -74,10 +74,10 @@ fn an_administrator_runs_the_feed_and_an_ordinary_role_cannot_touch_it() {
 
 #[test]
 fn the_manual_runs() {
-    let server = Server::builder().start_bare();
-    let output = manual::run_page(&server, "docs/feed.md");
+    let database = TestDatabase::create_bare().with_roles();
+    let output = manual::run_page(&database, "docs/feed.md");
     assert!(output.contains("Sunrise over the harbour"), "{output}");
-    let mut app = server.connect_as("app", "postgres");
+    let mut app = database.connect_as("app");
     app.subscribe(7, 8);
     let post = app.publish(8);
     app.fan_out();
@@ -87,13 +87,14 @@ fn the_manual_runs() {
 /// Pages are read from the indexes directly unless SQL has something to add.
 #[test]
 fn pages_respect_privileges_policies_and_a_changed_table() {
-    let (server, mut db) = feed(&[]);
+    let (database, mut db) = feed(&[]);
+    let database = database.with_roles();
     db.follow(1, 2);
     let posts = db.publish_many(2, 2);
     db.run(&format!("SELECT feed.like_post(1, {}), feed.timeline(1)", posts[0]));
     db.run("CREATE ROLE reader LOGIN; GRANT USAGE ON SCHEMA shard_0001, shard_0002 TO reader;
             GRANT SELECT ON ALL TABLES IN SCHEMA shard_0001 TO reader; GRANT SELECT ON shard_0002.feed_counts TO reader");
-    let mut reader = server.connect_as("reader", "postgres");
+    let mut reader = database.connect_as("reader");
     reader.fails("SELECT feed.timeline(1)", "42501").mentions("feed_posts");
     db.run("GRANT SELECT ON shard_0002.feed_posts TO reader");
     assert_eq!(reader.timeline(1), posts);

@@ -6,9 +6,9 @@ use crate::fixture::{Feed, feed};
 
 #[test]
 fn a_post_that_commits_after_a_newer_one_is_delivered() {
-    let (server, mut db) = feed(&[]);
+    let (database, mut db) = feed(&[]);
     db.subscribe(1, 2);
-    let mut slow = server.connect();
+    let mut slow = database.connect();
     slow.run("BEGIN");
     let older = slow.publish(2);
     let newer = db.publish(2);
@@ -21,11 +21,11 @@ fn a_post_that_commits_after_a_newer_one_is_delivered() {
 
 #[test]
 fn an_inbox_gets_what_happened_while_it_was_being_built() {
-    let (server, mut db) = feed(&["shardid_feed.celebrity_threshold = 1"]);
+    let (database, mut db) = feed(&["shardid_feed.celebrity_threshold = 1"]);
     db.run("SELECT feed.follow(1, 2), feed.follow(1, 3), feed.follow(1, 4)");
     let unfollowed = db.publish(4);
     db.fan_out();
-    let mut reader = server.connect();
+    let mut reader = database.connect();
     reader.run("BEGIN");
     assert_eq!(reader.timeline(1), [unfollowed]);
 
@@ -42,8 +42,8 @@ fn an_inbox_gets_what_happened_while_it_was_being_built() {
 
 #[test]
 fn a_follow_gets_the_posts_delivered_before_its_mirror_existed() {
-    let (server, mut db) = feed(&[]);
-    let mut follower = server.connect();
+    let (database, mut db) = feed(&[]);
+    let mut follower = database.connect();
     follower.run("BEGIN; SELECT feed.follow(1, 2)");
     assert_eq!(db.timeline(1), [0; 0]);
     let post = db.publish(2);
@@ -55,16 +55,16 @@ fn a_follow_gets_the_posts_delivered_before_its_mirror_existed() {
 
 #[test]
 fn fanning_out_inside_a_transaction_holds_back_other_workers() {
-    let (server, mut db) = feed(&[]);
+    let (database, mut db) = feed(&[]);
     db.run("SELECT feed.timeline(1)");
     db.fan_out();
-    let mut block = server.connect();
+    let mut block = database.connect();
     block.run("BEGIN; SELECT feed.follow(1, 2), feed.timeline(1); CALL feed.fan_out()");
     let post = db.publish(2);
     let pid = db.pid();
     thread::scope(|scope| {
         scope.spawn(|| db.fan_out());
-        server.connect().wait_until(&format!(
+        database.connect().wait_until(&format!(
             "SELECT query LIKE 'CALL%' AND wait_event IN ('Extension', 'ClientRead') FROM pg_stat_activity WHERE pid = {pid}"
         ));
         block.run("COMMIT");
@@ -74,7 +74,7 @@ fn fanning_out_inside_a_transaction_holds_back_other_workers() {
 
 #[test]
 fn workers_choose_their_own_isolation() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     db.run("SET default_transaction_isolation = 'serializable'");
     db.subscribe(1, 2);
     db.run(
@@ -91,16 +91,16 @@ fn workers_choose_their_own_isolation() {
 
 #[test]
 fn a_locked_inbox_holds_up_neither_its_user_nor_other_posts() {
-    let (server, mut db) = feed(&[]);
+    let (database, mut db) = feed(&[]);
     db.subscribe(1, 2);
     db.subscribe(3, 4);
-    let mut holder = server.connect();
+    let mut holder = database.connect();
     holder.run("BEGIN; SELECT FROM shard_0001.feed_inboxes FOR UPDATE");
     let (held, free) = (db.publish(2), db.publish(4));
     db.follow(1, 4);
     thread::scope(|scope| {
         scope.spawn(|| db.fan_out());
-        server.connect().wait_until(&format!("SELECT post_id = {free} FROM feed.timeline(3)"));
+        database.connect().wait_until(&format!("SELECT post_id = {free} FROM feed.timeline(3)"));
         holder.run("COMMIT");
     });
     assert_eq!(db.timeline(1), [free, held]);

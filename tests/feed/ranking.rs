@@ -56,7 +56,7 @@ fn posts_are_ordered_by_the_formula() {
 
 #[test]
 fn paging_repeats_and_skips_nothing_while_scores_change() {
-    let (server, mut db) =
+    let (database, mut db) =
         feed(&["shardid_feed.inbox_size = 100", "shardid_feed.celebrity_threshold = 1"]);
     db.run("SELECT feed.follow(1, author) FROM generate_series(2, 6) AS author; SELECT feed.follow(9, 2)");
     db.run("SELECT feed.publish(2 + n % 5, 'post') FROM generate_series(1, 130) AS n");
@@ -77,7 +77,7 @@ fn paging_repeats_and_skips_nothing_while_scores_change() {
         db.publish_many(3, 10);
         db.fan_out();
         // A cursor is good on any connection, and from any row.
-        let mut next = page(&mut server.connect(), Some(&shown.last().unwrap().1), 9);
+        let mut next = page(&mut database.connect(), Some(&shown.last().unwrap().1), 9);
         if next.is_empty() {
             break;
         }
@@ -92,7 +92,7 @@ fn paging_repeats_and_skips_nothing_while_scores_change() {
 
 #[test]
 fn a_post_that_leaves_the_timeline_and_returns_is_not_repeated() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     db.run("SELECT feed.follow(1, 2), feed.follow(1, 6)");
     let posts = [2, 6, 2, 2].map(|author| db.publish(author));
     db.run(&format!("SELECT feed.share_post(9, {})", posts[1]));
@@ -107,7 +107,7 @@ fn a_post_that_leaves_the_timeline_and_returns_is_not_repeated() {
 
 #[test]
 fn a_damaged_cursor_is_refused() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     db.follow(1, 2);
     db.publish_many(2, 5);
     let cursor = page(&mut db, None, 2).remove(1).1;

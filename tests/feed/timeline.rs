@@ -1,12 +1,12 @@
 //! Publishing, following and paging, with their errors.
 
-use shardid_harness::Server;
+use shardid_harness::TestDatabase;
 
 use crate::fixture::{Feed, feed, set_up};
 
 #[test]
 fn pages_go_by_id() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     db.subscribe(1, 2);
     let posts = db.publish_many(2, 250);
     assert_eq!(db.text(&format!("SELECT id_shard({})", posts[0])), "2");
@@ -32,7 +32,7 @@ fn pages_go_by_id() {
 
 #[test]
 fn a_page_is_full_however_many_posts_were_removed() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     db.subscribe(1, 2);
     let posts = db.publish_many(2, 120);
     db.fan_out();
@@ -43,7 +43,7 @@ fn a_page_is_full_however_many_posts_were_removed() {
 
 #[test]
 fn following_shows_at_once_and_repeats_harmlessly() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     let post = db.publish(2);
     assert_eq!(db.timeline(1), [0; 0]);
     assert_eq!(db.text("SELECT feed.follow(1, 2), feed.follow(1, 2)"), "t|f");
@@ -54,7 +54,7 @@ fn following_shows_at_once_and_repeats_harmlessly() {
 
 #[test]
 fn local_work_belongs_to_the_callers_transaction() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     db.subscribe(1, 2);
     db.run("BEGIN; SET LOCAL search_path = ''");
     let post = db.publish(2);
@@ -66,7 +66,7 @@ fn local_work_belongs_to_the_callers_transaction() {
 
 #[test]
 fn bad_input_is_refused_clearly() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     db.fails("SELECT feed.follow(7, 7)", "22023").mentions("user 7");
     let post: i64 = db.value("SELECT feed.publish(1, repeat('é', 32768))");
     for call in
@@ -124,8 +124,8 @@ fn bad_input_is_refused_clearly() {
 
 #[test]
 fn setup_says_what_is_missing_and_can_be_repeated() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     db.run("CREATE EXTENSION shardid_feed");
     for call in [
         "SELECT feed.timeline(1)",
@@ -170,9 +170,8 @@ pub fn assert_content_survives(db: &mut shardid_harness::Connection, author: i64
 
 #[test]
 fn content_survives_in_a_database_that_is_not_utf8() {
-    let server = Server::start();
-    server.connect().run("CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0");
-    let mut db = server.connect_as("postgres", "latin");
+    let database = TestDatabase::create();
+    let mut db = database.sibling("latin", "ENCODING LATIN1").connect();
     db.run("CREATE EXTENSION shardid");
     db.run("CALL shardid.create_shards(2)");
     set_up(&mut db);

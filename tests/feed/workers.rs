@@ -1,4 +1,4 @@
-use crate::fixture::{Feed, everywhere, feed, set_up};
+use crate::fixture::{Feed, everywhere, feed, feed_on_own_server, set_up};
 
 const WORKERS: &str =
     "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'shardid_feed worker'";
@@ -6,7 +6,7 @@ const DRAINED: &str = "SELECT sum(events) = 0 FROM feed.backlog";
 
 #[test]
 fn workers_start_deliver_and_stop() {
-    let (_server, mut db) = feed(&["max_worker_processes = 3"]);
+    let (_server, mut db) = feed_on_own_server(&["max_worker_processes = 3"]);
     db.subscribe(1, 2);
     db.run("SELECT feed.start_worker(), feed.start_worker()");
     db.fails("SELECT feed.start_worker()", "53400").mentions("max_worker_processes");
@@ -22,7 +22,7 @@ fn workers_start_deliver_and_stop() {
 
 #[test]
 fn a_procedure_of_the_users_own_can_fan_out() {
-    let (_server, mut db) = feed(&[]);
+    let (_database, mut db) = feed(&[]);
     db.subscribe(1, 2);
     db.run(
         "DO $$ BEGIN
@@ -34,7 +34,7 @@ fn a_procedure_of_the_users_own_can_fan_out() {
 
 #[test]
 fn a_worker_killed_between_batches_loses_and_doubles_nothing() {
-    let (server, mut db) = feed(&["shardid_feed.batch_size = 5"]);
+    let (server, mut db) = feed_on_own_server(&["shardid_feed.batch_size = 5"]);
     db.run("SELECT feed.follow(n, 0), feed.timeline(n) FROM generate_series(1, 20) AS n");
     db.fan_out();
     let post = db.publish(0);
@@ -59,7 +59,7 @@ fn a_worker_killed_between_batches_loses_and_doubles_nothing() {
 
 #[test]
 fn a_preloaded_library_starts_a_worker_wherever_there_is_a_feed() {
-    let (mut server, mut db) = feed(&["shared_preload_libraries = 'shardid_feed'"]);
+    let (mut server, mut db) = feed_on_own_server(&["shared_preload_libraries = 'shardid_feed'"]);
     db.run("CREATE DATABASE empty");
     db.run("CREATE DATABASE app");
     let mut app = server.connect_as("postgres", "app");

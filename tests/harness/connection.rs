@@ -88,6 +88,20 @@ impl Connection {
         wait_until(sql, || self.text(sql) == "t");
     }
 
+    /// Makes even a tiny scan run in parallel workers alone.
+    pub fn force_parallel_workers(&mut self) {
+        self.run(
+            "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
+             SET parallel_leader_participation = off",
+        );
+    }
+
+    #[track_caller]
+    pub fn assert_runs_in_workers(&mut self, query: &str) {
+        let plan = self.text(&format!("EXPLAIN ANALYZE {query}"));
+        assert!(plan.contains("Workers Launched") && !plan.contains("Launched: 0"), "{plan}");
+    }
+
     pub fn pid(&mut self) -> i32 {
         self.value("SELECT pg_backend_pid()")
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Server, output_of};
+use crate::{Database, output_of};
 
 /// A path inside the repository.
 pub fn repository_path(path: &str) -> PathBuf {
@@ -23,13 +23,13 @@ pub fn blocks(page: &str, language: &str) -> Vec<String> {
 }
 
 /// Runs a script in one psql session that stops at the first error, and returns its output.
-pub fn run_script(server: &Server, script: &str) -> String {
-    let file = server.home().join("script.sql");
+pub fn run_script(database: &Database, script: &str) -> String {
+    let file = database.home().join("script.sql");
     std::fs::write(&file, script).expect("the script is written");
-    output_of(server.client("psql").args(["-X", "-v", "ON_ERROR_STOP=1", "-f"]).arg(file))
+    output_of(database.client("psql").args(["-X", "-v", "ON_ERROR_STOP=1", "-f"]).arg(file))
 }
 
 /// Runs all of a page's `sql` blocks, and returns their output.
-pub fn run_page(server: &Server, page: &str) -> String {
-    run_script(server, &blocks(page, "sql").concat())
+pub fn run_page(database: &Database, page: &str) -> String {
+    run_script(database, &blocks(page, "sql").concat())
 }

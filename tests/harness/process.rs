@@ -12,10 +12,10 @@ use nix::unistd::{Uid, User};
 use tempfile::TempDir;
 
 /// Long, because it only bounds how slowly a failing test fails.
-const PATIENCE: Duration = Duration::from_secs(120);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// PostgreSQL refuses to run as root.
-fn stand_in() -> Option<User> {
+fn unprivileged_user() -> Option<User> {
     Uid::effective()
         .is_root()
         .then(|| User::from_name("nobody").ok().flatten().expect("user nobody exists"))
@@ -24,7 +24,7 @@ fn stand_in() -> Option<User> {
 /// A command for the user that runs servers, free of the caller's `PG*` variables.
 pub fn server_user_command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    if let Some(user) = stand_in() {
+    if let Some(user) = unprivileged_user() {
         command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
     }
     forget_connection_variables(&mut command);
@@ -46,7 +46,7 @@ pub(crate) fn server_user_directory() -> TempDir {
         .prefix("shardid.")
         .tempdir_in("/tmp")
         .expect("a temporary directory");
-    if let Some(user) = stand_in() {
+    if let Some(user) = unprivileged_user() {
         std::os::unix::fs::chown(&directory, Some(user.uid.as_raw()), Some(user.gid.as_raw()))
             .expect("chown");
     }
@@ -78,7 +78,7 @@ pub fn free_port() -> u16 {
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
@@ -9,8 +10,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::process::{forget_connection_variables, server_user_directory};
-use crate::{Connection, free_port, output_of, server_user_command, wait_until};
+use crate::process::server_user_directory;
+use crate::{Connection, Database, free_port, output_of, server_user_command, wait_until};
 
 #[derive(Clone)]
 pub struct Builder {
@@ -77,11 +78,11 @@ impl Builder {
     }
 }
 
-/// Stopped and deleted when dropped. Its superuser is `postgres`.
+/// Stopped and deleted when dropped. It dereferences to its database `postgres`.
 pub struct Server {
-    pub port: u16,
+    database: Database,
     builder: Builder,
-    home: TempDir,
+    _home: TempDir,
     postmaster: Option<Child>,
 }
 
@@ -103,19 +104,16 @@ impl Server {
     }
 
     fn without_data(builder: Builder) -> Self {
-        let server =
-            Self { port: free_port(), builder, home: server_user_directory(), postmaster: None };
+        let home = server_user_directory();
+        let database = Database {
+            port: free_port(),
+            name: "postgres".into(),
+            bindir: builder.bindir.clone(),
+            home: home.path().into(),
+        };
+        let server = Self { database, builder, _home: home, postmaster: None };
         server.set_clock("+0");
         server
-    }
-
-    /// A directory that the server's user may write to.
-    pub fn home(&self) -> &Path {
-        self.home.path()
-    }
-
-    pub fn bindir(&self) -> &Path {
-        &self.builder.bindir
     }
 
     pub fn data_directory(&self) -> PathBuf {
@@ -141,13 +139,8 @@ impl Server {
             .expect("clock");
     }
 
-    pub fn connect(&self) -> Connection {
-        self.connect_as("postgres", "postgres")
-    }
-
     pub fn connect_as(&self, user: &str, database: &str) -> Connection {
-        self.try_connect_as(user, database)
-            .unwrap_or_else(|error| panic!("cannot connect: {error:?}"))
+        self.named(database).connect_as(user)
     }
 
     pub fn try_connect_as(
@@ -155,24 +148,7 @@ impl Server {
         user: &str,
         database: &str,
     ) -> Result<Connection, postgres::Error> {
-        Ok(Connection {
-            client: self.client_config().user(user).dbname(database).connect(postgres::NoTls)?,
-        })
-    }
-
-    pub fn client_config(&self) -> postgres::Config {
-        let mut config = postgres::Config::new();
-        config.host("127.0.0.1").port(self.port).user("postgres").dbname("postgres");
-        config
-    }
-
-    /// One of PostgreSQL's client programs, or any other given by its full path, pointed at this server.
-    pub fn client(&self, program: impl AsRef<Path>) -> Command {
-        let mut command = Command::new(self.bindir().join(program));
-        forget_connection_variables(&mut command);
-        command.envs([("PGHOST", "127.0.0.1"), ("PGUSER", "postgres"), ("PGDATABASE", "postgres")]);
-        command.env("PGPORT", self.port.to_string());
-        command
+        self.named(database).try_connect_as(user)
     }
 
     /// One of PostgreSQL's programs, run as the owner of the data directory.
@@ -290,29 +266,38 @@ impl Server {
     }
 }
 
+impl Deref for Server {
+    type Target = Database;
+
+    fn deref(&self) -> &Database {
+        &self.database
+    }
+}
+
 impl Drop for Server {
     fn drop(&mut self) {
         self.crash();
-        let log = self.log();
-        if std::thread::panicking() {
-            let lines: Vec<&str> = log.lines().collect();
-            eprintln!(
-                "The log of the server on port {} ends:\n{}",
-                self.port,
-                lines[lines.len().saturating_sub(25)..].join("\n")
-            );
-        } else {
-            for trouble in [
-                "PANIC:",
-                "Segmentation fault",
-                "Aborted",
-                "refcount leak",
-                "was not closed",
-                "reference leak",
-                "VALGRIND-BEGIN",
-            ] {
-                assert!(!log.contains(trouble), "the server's log has {trouble:?}:\n{log}");
-            }
-        }
+        check_log(self.port, &self.log());
+    }
+}
+
+/// Fails a test whose server logged trouble. For one that is failing already, shows the log's end.
+pub(crate) fn check_log(port: u16, log: &str) {
+    if std::thread::panicking() {
+        let lines: Vec<&str> = log.lines().collect();
+        let end = lines[lines.len().saturating_sub(25)..].join("\n");
+        eprintln!("The log of the server on port {port} ends:\n{end}");
+        return;
+    }
+    for trouble in [
+        "PANIC:",
+        "Segmentation fault",
+        "Aborted",
+        "refcount leak",
+        "was not closed",
+        "reference leak",
+        "VALGRIND-BEGIN",
+    ] {
+        assert!(!log.contains(trouble), "the server's log has {trouble:?}:\n{log}");
     }
 }

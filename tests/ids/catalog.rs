@@ -2,14 +2,14 @@
 
 use std::thread;
 
-use shardid_harness::Server;
+use shardid_harness::{Server, TestDatabase};
 
-use crate::{SOMEONE_IS_BLOCKED, push_ahead, server_with_shard_5};
+use crate::{database_with_shard_5, push_ahead};
 
 #[test]
 fn the_usual_setval_repair_fails_and_harms_nothing() {
-    let server = server_with_shard_5();
-    let mut db = server.connect();
+    let database = database_with_shard_5();
+    let mut db = database.connect();
     let before: i64 = db.value("SELECT next_id(5)");
     db.fails(&format!("SELECT setval('shard_0005.id_seq', {before})"), "22003");
     db.run("SELECT nextval('shard_0005.id_seq')");
@@ -20,7 +20,8 @@ fn the_usual_setval_repair_fails_and_harms_nothing() {
 
 #[test]
 fn an_unfit_sequence_is_refused_until_its_hint_is_followed() {
-    let mut server = server_with_shard_5();
+    let mut server = Server::start();
+    server.connect().run("SELECT shardid.create_shard(5)");
     let (mut minter, mut owner) = (server.connect(), server.connect());
     owner.run("CREATE TABLE shard_0005.t (id bigint)");
     let mut changes = vec![
@@ -63,8 +64,8 @@ fn mint_across_a_rollback(shard: i32, change: &str, then: &str) -> String {
 
 #[test]
 fn minting_is_refused_while_a_rewrite_is_uncommitted() {
-    let server = server_with_shard_5();
-    let mut db = server.connect();
+    let database = database_with_shard_5();
+    let mut db = database.connect();
     db.run(&push_ahead("shard_0005.id_seq"));
     db.run("SELECT next_id(5)");
     db.fails(
@@ -77,8 +78,8 @@ fn minting_is_refused_while_a_rewrite_is_uncommitted() {
 
 #[test]
 fn an_id_kept_from_a_rolled_back_shard_is_not_repeated() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     let create = "PERFORM shardid.create_shard(7)";
     let create_ahead =
         format!("{create}; {}", push_ahead("shard_0007.id_seq").replace("SELECT", "PERFORM"));
@@ -89,13 +90,13 @@ fn an_id_kept_from_a_rolled_back_shard_is_not_repeated() {
     db.run("BEGIN; SAVEPOINT s; SELECT shardid.create_shard(0)");
     let kept: i64 = db.value("SELECT next_id()");
     db.run("ROLLBACK TO s; COMMIT");
-    assert!(server.connect().value::<i64>("SELECT next_id()") > kept);
+    assert!(database.connect().value::<i64>("SELECT next_id()") > kept);
 }
 
 #[test]
 fn a_shard_that_is_rolled_back_renamed_or_dropped_stops_minting() {
-    let server = server_with_shard_5();
-    let (mut minter, mut owner) = (server.connect(), server.connect());
+    let database = database_with_shard_5();
+    let (mut minter, mut owner) = (database.connect(), database.connect());
     minter.run("BEGIN; SELECT shardid.create_shard(6); SELECT next_id(6); ROLLBACK");
     minter.fails("SELECT next_id(6)", "42704").mentions("create_shard(6)");
 
@@ -144,8 +145,8 @@ fn a_shard_that_is_rolled_back_renamed_or_dropped_stops_minting() {
 
 #[test]
 fn a_transaction_can_drop_the_shard_that_it_minted_from() {
-    let server = server_with_shard_5();
-    let mut db = server.connect();
+    let database = database_with_shard_5();
+    let mut db = database.connect();
     db.run("BEGIN; SELECT next_id(5); SAVEPOINT s; DROP SCHEMA shard_0005 CASCADE");
     db.fails("SELECT next_id(5)", "55000");
     db.run("ROLLBACK TO s; SELECT next_id(5); DROP SCHEMA shard_0005 CASCADE; COMMIT");
@@ -157,43 +158,43 @@ fn a_transaction_can_drop_the_shard_that_it_minted_from() {
 
 #[test]
 fn an_old_snapshot_does_not_revive_a_shard_that_has_left() {
-    let server = server_with_shard_5();
-    let mut minter = server.connect();
+    let database = database_with_shard_5();
+    let mut minter = database.connect();
     minter.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
-    server.connect().run("UPDATE shardid.shard_map SET server = 'east'");
+    database.connect().run("UPDATE shardid.shard_map SET server = 'east'");
     minter.fails("SELECT next_id(5)", "55000").mentions("\"east\"");
 }
 
 #[test]
 fn the_lock_on_a_sequence_outlives_a_subtransaction() {
-    let server = server_with_shard_5();
-    let mut minter = server.connect();
+    let database = database_with_shard_5();
+    let mut minter = database.connect();
     minter.run("BEGIN; SAVEPOINT s; SELECT next_id(5); ROLLBACK TO s");
-    server
+    database
         .connect()
         .fails("BEGIN; SET lock_timeout = 50; ALTER SEQUENCE shard_0005.id_seq CACHE 1", "55P03");
 }
 
 #[test]
 fn a_minter_that_waited_for_the_sequence_sees_that_the_shard_has_left() {
-    let server = server_with_shard_5();
-    let (mut warm, mut owner) = (server.connect(), server.connect());
+    let database = database_with_shard_5();
+    let (mut warm, mut owner) = (database.connect(), database.connect());
     warm.run("SELECT next_id(5)");
     owner.run("BEGIN; ALTER SEQUENCE shard_0005.id_seq CACHE 1");
     owner.run("UPDATE shardid.shard_map SET server = 'east'");
     thread::scope(|scope| {
-        for mut minter in [warm, server.connect()] {
+        for mut minter in [warm, database.connect()] {
             scope.spawn(move || minter.fails("SELECT next_id(5)", "55000").mentions("\"east\""));
         }
-        owner.wait_until("SELECT count(*) = 2 FROM pg_locks WHERE NOT granted");
+        database.wait_until_blocked(2);
         owner.run("COMMIT");
     });
 }
 
 #[test]
 fn a_minter_that_waited_for_a_new_epoch_uses_it() {
-    let server = Server::start();
-    let (mut minter, mut owner) = (server.connect(), server.connect());
+    let database = TestDatabase::create();
+    let (mut minter, mut owner) = (database.connect(), database.connect());
     // A failed mint leaves the old epoch in the minter's cache.
     owner.run("SELECT shardid.set_epoch('2020-01-01')");
     minter.fails("SELECT next_id_after(9000000000000000000)", "22008");
@@ -205,7 +206,7 @@ fn a_minter_that_waited_for_a_new_epoch_uses_it() {
                     .value::<bool>("SELECT id_time(next_id(), '2025-01-01') <= clock_timestamp()")
             )
         });
-        owner.wait_until(SOMEONE_IS_BLOCKED);
+        database.wait_until_blocked(1);
         owner.run("COMMIT");
     });
     owner.fails("SELECT shardid.set_epoch('2020-01-01')", "55000");
@@ -213,7 +214,8 @@ fn a_minter_that_waited_for_a_new_epoch_uses_it() {
 
 #[test]
 fn a_rolled_back_epoch_takes_its_ticks_with_it() {
-    let mut server = server_with_shard_5();
+    let mut server = Server::start();
+    server.connect().run("SELECT shardid.create_shard(5)");
     let mut db = server.connect();
     let migration = "BEGIN; SELECT shardid.set_epoch('2011-08-24'); SELECT next_id(), next_id(5)";
     db.run(&format!("{migration}; ROLLBACK"));
@@ -230,8 +232,8 @@ fn a_rolled_back_epoch_takes_its_ticks_with_it() {
 
 #[test]
 fn an_epoch_rolled_back_to_a_savepoint_leaves_no_lead() {
-    let server = server_with_shard_5();
-    let mut db = server.connect();
+    let database = database_with_shard_5();
+    let mut db = database.connect();
     db.run("BEGIN; SAVEPOINT s; SELECT shardid.set_epoch('2011-08-24'); SELECT next_id(), next_id(5); ROLLBACK TO s");
     assert!(
         db.value::<bool>("SELECT id_time(greatest(next_id(), next_id(5))) <= clock_timestamp()")
@@ -240,8 +242,8 @@ fn an_epoch_rolled_back_to_a_savepoint_leaves_no_lead() {
 
 #[test]
 fn a_new_epoch_excuses_no_other_rewrite() {
-    let server = server_with_shard_5();
-    let mut db = server.connect();
+    let database = database_with_shard_5();
+    let mut db = database.connect();
     db.run("CREATE SEQUENCE own");
     let set_epoch = "SELECT shardid.set_epoch('2020-01-01')";
     for (before, sequence, mint) in [
@@ -257,8 +259,8 @@ fn a_new_epoch_excuses_no_other_rewrite() {
 
 #[test]
 fn a_shard_that_lost_its_sequence_keeps_the_epoch_fixed() {
-    let server = server_with_shard_5();
-    let mut db = server.connect();
+    let database = database_with_shard_5();
+    let mut db = database.connect();
     db.run("SELECT next_id(5); DROP SEQUENCE shard_0005.id_seq");
     db.fails("SELECT shardid.set_epoch('2025-01-01')", "55000").mentions("Shard 5");
 }

@@ -1,27 +1,27 @@
 use std::collections::HashSet;
 use std::thread;
 
-use shardid_harness::{Connection, Server};
+use shardid_harness::{Connection, Database, TestDatabase};
 
-use crate::{push_ahead, server_with_shard_5};
+use crate::{database_with_shard_5, push_ahead};
 
 /// Runs `work` on several connections at once.
 fn on_connections<T: Send>(
-    server: &Server,
+    database: &Database,
     count: usize,
     work: impl Fn(&mut Connection) -> T + Sync,
 ) -> Vec<T> {
     thread::scope(|scope| {
         let threads: Vec<_> =
-            (0..count).map(|_| scope.spawn(|| work(&mut server.connect()))).collect();
+            (0..count).map(|_| scope.spawn(|| work(&mut database.connect()))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
 }
 
 #[test]
 fn four_connections_mint_two_million_distinct_rising_ids() {
-    let server = server_with_shard_5();
-    let minted: Vec<Vec<i64>> = on_connections(&server, 4, |db| {
+    let database = database_with_shard_5();
+    let minted: Vec<Vec<i64>> = on_connections(&database, 4, |db| {
         db.value("SELECT array_agg(next_id(5)) FROM generate_series(1, 500000)")
     });
     assert!(minted.iter().all(|ids| ids.is_sorted_by(|a, b| a < b)));
@@ -30,8 +30,8 @@ fn four_connections_mint_two_million_distinct_rising_ids() {
 
 #[test]
 fn a_million_rows_in_one_statement_rise_on_their_shard() {
-    let server = server_with_shard_5();
-    let mut db = server.connect();
+    let database = database_with_shard_5();
+    let mut db = database.connect();
     // Ahead of the clock, every counter fills and carries however slow the machine.
     db.run(&push_ahead("shard_0005.id_seq"));
     db.run("CREATE TABLE t (id bigint DEFAULT shard_0005.next_id(), n integer); INSERT INTO t (n) SELECT generate_series(1, 1000000)");
@@ -41,19 +41,19 @@ fn a_million_rows_in_one_statement_rise_on_their_shard() {
 }
 
 /// The lead in milliseconds as each connection finishes its share.
-fn leads_after_burst(server: &Server, connections: usize, ids: usize) -> Vec<f64> {
+fn leads_after_burst(database: &Database, connections: usize, ids: usize) -> Vec<f64> {
     let burst = format!(
         "SELECT (extract(epoch FROM id_time(max(id)) - clock_timestamp()) * 1000)::float8
          FROM (SELECT next_ids({}, 5) AS id) AS burst",
         ids / connections
     );
-    on_connections(server, connections, |db| db.value(&burst))
+    on_connections(database, connections, |db| db.value(&burst))
 }
 
 #[test]
 fn five_million_ids_end_within_max_lead() {
     for connections in [1, 4] {
-        let leads = leads_after_burst(&server_with_shard_5(), connections, 5_000_000);
+        let leads = leads_after_burst(&database_with_shard_5(), connections, 5_000_000);
         assert!(leads.iter().all(|lead| *lead <= 1000.0), "{leads:?}");
     }
 }
@@ -61,8 +61,8 @@ fn five_million_ids_end_within_max_lead() {
 /// Only a release build on an idle machine outruns a shard's counter. Any outruns one of two bits.
 #[test]
 fn a_burst_that_outruns_its_counter_is_held_to_max_lead() {
-    let server = Server::start();
-    server
+    let database = TestDatabase::create();
+    database
         .connect()
         .run("SELECT shardid.define_layout('tight', 41, 1, 2, '2024-01-01'); CREATE SEQUENCE s");
     for lead in ["0 ms", "20 ms"] {
@@ -72,14 +72,14 @@ fn a_burst_that_outruns_its_counter_is_held_to_max_lead() {
                              <= clock_timestamp() + '{lead}')
              FROM generate_series(1, 1000)"
         );
-        assert_eq!(on_connections(&server, 4, |db| db.text(&burst)), ["t"; 4], "{lead}");
+        assert_eq!(on_connections(&database, 4, |db| db.text(&burst)), ["t"; 4], "{lead}");
     }
 }
 
 #[test]
 fn a_burst_can_be_cancelled_and_so_can_a_wait() {
-    let server = server_with_shard_5();
-    let (mut minter, mut watcher) = (server.connect(), server.connect());
+    let database = database_with_shard_5();
+    let (mut minter, mut watcher) = (database.connect(), database.connect());
     let cancel =
         format!("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE pid = {}", minter.pid());
     // With one ID an hour, the second waits for the next hour.

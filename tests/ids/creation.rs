@@ -1,10 +1,11 @@
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use shardid_harness::{Connection, Server};
+use shardid_harness::{Connection, Server, TestDatabase};
 
-use crate::{SOMEONE_IS_BLOCKED, push_ahead};
+use crate::push_ahead;
 
+/// On a server of its own, whose default lock table must be enough.
 #[test]
 fn all_8192_shards_are_created_with_progress_across_an_interruption() {
     let server = Server::start();
@@ -19,7 +20,7 @@ fn all_8192_shards_are_created_with_progress_across_an_interruption() {
     db.run("BEGIN; CREATE SCHEMA shard_3000");
     thread::scope(|scope| {
         scope.spawn(|| creator.fails("CALL shardid.create_shards(8192)", "57014"));
-        db.wait_until(SOMEONE_IS_BLOCKED);
+        server.wait_until_blocked(1);
         db.run(&format!("SELECT pg_cancel_backend({pid})"));
     });
     db.run("ROLLBACK");
@@ -40,21 +41,21 @@ fn all_8192_shards_are_created_with_progress_across_an_interruption() {
 
 #[test]
 fn shards_can_be_created_inside_a_transaction() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     db.run("BEGIN; CALL shardid.create_shards(600); SELECT next_id(599); ROLLBACK");
     assert_eq!(db.text("SELECT count(*) FROM shardid.shard_map"), "0");
 }
 
 #[test]
 fn shard_0_continues_above_its_built_in_generator() {
-    let server = Server::start();
-    let (mut minter, mut owner) = (server.connect(), server.connect());
+    let database = TestDatabase::create();
+    let (mut minter, mut owner) = (database.connect(), database.connect());
     owner.run(&push_ahead("shardid.id_seq"));
     minter.run("BEGIN; SELECT next_id()");
     let last: i64 = thread::scope(|scope| {
         scope.spawn(|| owner.run("SELECT shardid.create_shard(0)"));
-        minter.wait_until(SOMEONE_IS_BLOCKED);
+        database.wait_until_blocked(1);
         let last = minter.value("SELECT max(id) FROM next_ids(100) AS id");
         minter.run("COMMIT");
         last

@@ -1,4 +1,4 @@
-use shardid_harness::{Connection, Server};
+use shardid_harness::{Connection, Server, TestDatabase};
 
 /// The finding is the expected one, and running the remedies ends it.
 #[track_caller]
@@ -14,8 +14,8 @@ fn finds_and_mends(db: &mut Connection, harm: &str, expected: &str) {
 
 #[test]
 fn each_remedy_mends_its_finding() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     db.run("CALL shardid.create_shards(8)");
     db.run(
         "CREATE TABLE shard_0005.t (id bigint PRIMARY KEY DEFAULT shard_0005.next_id(), n integer, routed bigint DEFAULT next_id(5));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use shardid_harness::manual::repository_path;
-use shardid_harness::{Connection, Server};
+use shardid_harness::{Connection, TestDatabase};
 
 const FUNCTIONS: &str = "pg_proc WHERE oid IN (
     SELECT objid FROM pg_depend
@@ -13,8 +13,8 @@ const FUNCTIONS: &str = "pg_proc WHERE oid IN (
 
 #[test]
 fn every_function_has_a_comment_and_every_definer_pins_its_path() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     db.run("CREATE EXTENSION shardid_feed");
     assert!(db.value::<i64>(&format!("SELECT count(*) FROM {FUNCTIONS}")) > 20);
     let offenders = format!(
@@ -32,8 +32,8 @@ fn definitions(db: &mut Connection) -> BTreeSet<String> {
 /// empty update to `<release>`; from there the shipped update scripts take over.
 #[test]
 fn every_release_updates_to_a_fresh_install_and_keeps_its_data() {
-    let server = Server::start();
-    let mut fresh = server.connect();
+    let database = TestDatabase::create();
+    let mut fresh = database.connect();
     fresh.run("CREATE EXTENSION shardid_feed");
     let expected = definitions(&mut fresh);
 
@@ -50,8 +50,7 @@ fn every_release_updates_to_a_fresh_install_and_keeps_its_data() {
     );
 
     for release in releases {
-        fresh.run(&format!(r#"CREATE DATABASE "{release}""#));
-        let mut db = server.connect_as("postgres", &release);
+        let mut db = database.sibling(&release, "").connect();
         db.run(&format!(
             "CREATE EXTENSION shardid VERSION '{release}-frozen';
              CREATE EXTENSION shardid_feed VERSION '{release}-frozen';

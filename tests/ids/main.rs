@@ -4,21 +4,20 @@ mod catalog;
 mod concurrency;
 mod creation;
 mod doctor;
+mod encodings;
 mod interface;
 mod manual;
 mod rights;
 
-use shardid_harness::Server;
+use shardid_harness::TestDatabase;
 
-fn server_with_shard_5() -> Server {
-    let server = Server::start();
-    server.connect().run("SELECT shardid.create_shard(5)");
-    server
+fn database_with_shard_5() -> TestDatabase {
+    let database = TestDatabase::create();
+    database.connect().run("SELECT shardid.create_shard(5)");
+    database
 }
 
 /// A statement that puts a sequence an hour ahead, so that the clock cannot hide a lost tick.
 fn push_ahead(sequence: &str) -> String {
     format!("SELECT setval('{sequence}', id_floor(now() + '1 hour') >> 13)")
 }
-
-const SOMEONE_IS_BLOCKED: &str = "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)";

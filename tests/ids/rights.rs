@@ -1,17 +1,17 @@
-use shardid_harness::Server;
+use shardid_harness::TestDatabase;
 
-use crate::server_with_shard_5;
+use crate::database_with_shard_5;
 
 #[test]
 fn an_ordinary_role_mints_and_decodes_and_nothing_more() {
-    let server = server_with_shard_5();
-    server.connect().run(
+    let database = database_with_shard_5().with_roles();
+    database.connect().run(
         "CREATE ROLE app LOGIN;
          CREATE TABLE shard_0005.t (id bigint DEFAULT shard_0005.next_id(), n integer);
          GRANT USAGE ON SCHEMA shard_0005 TO app;
          GRANT INSERT ON shard_0005.t TO app",
     );
-    let mut app = server.connect_as("app", "postgres");
+    let mut app = database.connect_as("app");
     app.run("INSERT INTO shard_0005.t (n) VALUES (1)");
     assert_eq!(
         app.text(
@@ -49,8 +49,8 @@ fn default_privileges_give_nothing_away() {
              aclexplode(acl)
         WHERE grantee <> 'postgres'::regrole AND (grantee <> 0 OR privilege_type <> 'SELECT' OR name = 'public_id_key')
         ORDER BY 1, 2, 3";
-    let server = Server::builder().start_bare();
-    let mut db = server.connect();
+    let database = TestDatabase::create_bare().with_roles();
+    let mut db = database.connect();
     db.run(r#"CREATE ROLE "The app" LOGIN"#);
     for objects in ["TABLES", "SEQUENCES", "SCHEMAS"] {
         db.run(&format!(
@@ -61,7 +61,7 @@ fn default_privileges_give_nothing_away() {
     db.run("CREATE EXTENSION shardid");
     assert_eq!(db.text(RIGHTS), "public_id_key|pg_database_owner|SELECT\nshardid|-|USAGE");
 
-    let mut app = server.connect_as("The app", "postgres");
+    let mut app = database.connect_as("The app");
     app.run(
         "SELECT next_id(); TABLE shardid.shard_map; TABLE shardid.status; TABLE shardid.id_seq",
     );
@@ -70,10 +70,10 @@ fn default_privileges_give_nothing_away() {
 
 #[test]
 fn the_documented_grant_allows_administration_until_revoked() {
-    let server = Server::start();
-    let mut owner = server.connect();
+    let database = TestDatabase::create().with_roles();
+    let mut owner = database.connect();
     owner.run(r#"CREATE ROLE "Ops ""team""" LOGIN"#);
-    let mut ops = server.connect_as(r#"Ops "team""#, "postgres");
+    let mut ops = database.connect_as(r#"Ops "team""#);
     let refusal = ops.fails("SELECT shardid.create_shard(1)", "42501");
     let grant = refusal.text.split_once("run: ").unwrap().1;
     owner.run(grant);
@@ -89,8 +89,8 @@ fn the_documented_grant_allows_administration_until_revoked() {
 
 #[test]
 fn a_strangers_schema_does_not_become_a_shard() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create().with_roles();
+    let mut db = database.connect();
     db.run("CREATE ROLE stranger; CREATE SCHEMA shard_0003 AUTHORIZATION stranger");
     let refusal = db.fails("SELECT shardid.create_shard(3)", "42501");
     db.run(refusal.text.split_once("run: ").unwrap().1);
@@ -99,8 +99,8 @@ fn a_strangers_schema_does_not_become_a_shard() {
 
 #[test]
 fn it_works_from_another_schema_under_any_search_path() {
-    let server = Server::builder().start_bare();
-    let mut db = server.connect();
+    let database = TestDatabase::create_bare();
+    let mut db = database.connect();
     db.run(
         r#"CREATE SCHEMA "Our IDs";
            CREATE EXTENSION shardid SCHEMA "Our IDs";

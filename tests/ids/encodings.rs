@@ -1,20 +1,17 @@
 //! Names outside ASCII, in databases that are not UTF-8.
 
-use shardid_harness::Server;
+use shardid_harness::TestDatabase;
 
 #[test]
 fn names_keep_their_letters_in_any_encoding() {
-    let server = Server::start();
+    let database = TestDatabase::create().with_roles();
     for (encoding, name, in_messages) in [
         ("UTF8", "café", "café"),
         ("LATIN1", "café", r"caf\u{e9}"),
         ("EUC_JP", "写真", r"\u{5199}\u{771f}"),
     ] {
         let role = format!("{name}_{encoding}").to_lowercase();
-        server.connect().run(&format!(
-            r#"CREATE DATABASE "{encoding}" TEMPLATE template0 ENCODING '{encoding}'"#
-        ));
-        let mut db = server.connect_as("postgres", encoding);
+        let mut db = database.sibling(encoding, &format!("ENCODING '{encoding}'")).connect();
         db.run(&format!(
             "CREATE EXTENSION shardid; CREATE SCHEMA {name}; SET search_path = {name}, public;
              CREATE SEQUENCE {name}_seq; SELECT shardid.next_id_in('{name}_seq', 'hlc', 1);

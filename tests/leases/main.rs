@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-use shardid_harness::{Connection, Server, manual};
-
-use crate::support::{at_once, ordinary_role, restored_copy};
+use shardid_harness::{Connection, Server, TestDatabase, manual};
 
 const LEASE: &str = "SELECT * FROM shardid.lease_node('web', 'host', '1 minute')";
 
@@ -94,16 +92,16 @@ fn a_released_number_rests_from_its_last_use() {
 
 #[test]
 fn racing_holders_each_get_a_number_of_their_own() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     db.run("SELECT shardid.create_node_pool('web', 200)");
     let take = "SELECT node FROM shardid.lease_node('web', 'host', '1 hour')";
-    let taken = at_once(&server, 8, |_, db| (0..25).map(|_| db.value(take)).collect::<Vec<i32>>());
+    let taken = database.at_once(8, |_, db| (0..25).map(|_| db.value(take)).collect::<Vec<i32>>());
     assert_eq!(taken.into_iter().flatten().collect::<HashSet<_>>(), (0..200).collect());
     db.fails(take, "55000");
 
     // An open transaction holds up nobody, and its rollback frees the number.
-    let (take, mut other) = (take.replace("web", "pair"), server.connect());
+    let (take, mut other) = (take.replace("web", "pair"), database.connect());
     db.run("SELECT shardid.create_node_pool('pair', 2)");
     assert_eq!(db.text(&format!("BEGIN; {take}")), "0");
     assert_eq!(other.text(&format!("SET lock_timeout = '20s'; {take}")), "1");
@@ -119,7 +117,7 @@ fn a_lease_outlives_a_crash_with_asynchronous_commit_and_a_restore() {
     db.run("SET synchronous_commit = off");
     let token = db.text("SELECT token FROM shardid.lease_node('web', 'host', '1 hour')");
     server.crash_and_recover();
-    for mut db in [server.connect(), restored_copy(&server)] {
+    for mut db in [server.connect(), server.restored_copy()] {
         db.fails(LEASE, "55000");
         db.run(&renew(&token, "2 hours"));
     }
@@ -134,8 +132,8 @@ fn a_lease_outlives_a_crash_with_asynchronous_commit_and_a_restore() {
 
 #[test]
 fn leasing_takes_a_grant_and_sound_arguments() {
-    let server = Server::start();
-    let (mut db, mut app) = (server.connect(), ordinary_role(&server));
+    let database = TestDatabase::create().with_roles();
+    let (mut db, mut app) = (database.connect(), database.ordinary_role());
     let create = "SELECT shardid.create_node_pool(' Web ', 4::smallint)";
     app.fails(create, "42501");
     db.run(create);
@@ -174,6 +172,6 @@ fn leasing_takes_a_grant_and_sound_arguments() {
 
 #[test]
 fn the_manual_runs() {
-    let output = manual::run_page(&Server::start(), "docs/leases.md");
+    let output = manual::run_page(&TestDatabase::create().with_roles(), "docs/leases.md");
     assert!(output.contains("resting"), "{output}");
 }

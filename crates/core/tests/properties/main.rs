@@ -1,9 +1,11 @@
-//! Properties of layouts, codes, scattered keys and leases.
+//! Properties of the core, in one binary so that they link once.
 
-mod code;
-mod layout;
-mod lease;
+mod codes;
+mod layouts;
+mod leases;
+mod rebalance;
 mod scatter;
+mod ticks;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-use shardid_harness::Server;
-
-use crate::support::{at_once, ordinary_role, restored_copy, restored_part};
+use shardid_harness::{Server, TestDatabase};
 
 fn mint(sequence: &str, layout: &str) -> String {
     format!("SELECT shardid.next_id_in('{sequence}', '{layout}', 0)")
@@ -12,8 +10,8 @@ fn mint(sequence: &str, layout: &str) -> String {
 
 #[test]
 fn every_layout_mints_distinct_rising_ids_of_the_present() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     db.run("SELECT shardid.define_layout('node_first', 42, 10, 12, '2020-01-01', '2 ms', 'node, time, sequence')");
     for layout in db.column::<String>("SELECT name FROM shardid.layouts") {
         let node = if layout == "mastodon" { 0 } else { 37 };
@@ -22,7 +20,7 @@ fn every_layout_mints_distinct_rising_ids_of_the_present() {
         let burst = format!(
             "SELECT array_agg(shardid.next_id_in('{layout}_seq', '{layout}', {node})) FROM generate_series(1, 5000)"
         );
-        let minted: Vec<Vec<i64>> = at_once(&server, 3, |_, db| db.value(&burst));
+        let minted: Vec<Vec<i64>> = database.at_once(3, |_, db| db.value(&burst));
         assert!(minted.iter().all(|ids| ids[0] > 0 && ids.is_sorted_by(|a, b| a < b)), "{layout}");
         assert_eq!(minted.iter().flatten().collect::<HashSet<_>>().len(), 15_000, "{layout}");
         let decoded = format!(
@@ -54,7 +52,7 @@ fn ids_rise_across_a_crash_and_a_restore_with_the_clock_set_back() {
 
     server.connect().run("VACUUM FREEZE shardid.sequence_layouts");
     server.connect().run("ALTER SEQUENCE s RENAME TO \"Re named\"");
-    let mut copy = restored_copy(&server);
+    let mut copy = server.restored_copy();
     copy.fails(&mint("\"Re named\"", "twitter"), "55000").mentions("layout \"sonyflake\"");
     copy.fails(&mint("abandoned", "twitter"), "55000").mentions("layout \"js53\"");
     assert!(copy.value::<i64>(&mint("\"Re named\"", "sonyflake")) > after);
@@ -62,8 +60,8 @@ fn ids_rise_across_a_crash_and_a_restore_with_the_clock_set_back() {
 
 #[test]
 fn a_sequence_serves_one_layout_whatever_its_transaction_does() {
-    let server = Server::start();
-    let (mut first, mut second) = (server.connect(), server.connect());
+    let database = TestDatabase::create();
+    let (mut first, mut second) = (database.connect(), database.connect());
     first.run("CREATE SEQUENCE s; CREATE SEQUENCE t");
     second.run("SET lock_timeout = '20s'");
 
@@ -92,17 +90,16 @@ fn a_sequence_serves_one_layout_whatever_its_transaction_does() {
         let sequence = format!("race_{round}");
         first.run(&format!("CREATE SEQUENCE {sequence}"));
         let layouts = ["twitter", "discord", "pgedge", "hlc"];
-        let won = at_once(&server, 4, |n, db| {
-            db.client.batch_execute(&mint(&sequence, layouts[n])).is_ok()
-        });
+        let won = database
+            .at_once(4, |n, db| db.client.batch_execute(&mint(&sequence, layouts[n])).is_ok());
         assert_eq!(won.iter().filter(|won| **won).count(), 1, "{won:?}");
     }
 }
 
 #[test]
 fn a_sequence_that_is_gone_leaves_no_binding_for_its_oid() {
-    let server = Server::start();
-    let (mut db, mut app) = (server.connect(), ordinary_role(&server));
+    let database = TestDatabase::create().with_roles();
+    let (mut db, mut app) = (database.connect(), database.ordinary_role());
     let bindings = "SELECT count(*) FROM shardid.sequence_layouts";
     db.run(&format!("BEGIN; CREATE SEQUENCE s; {}; ROLLBACK", mint("s", "hlc")));
     assert_eq!(db.text(bindings), "0");
@@ -120,8 +117,8 @@ fn a_sequence_that_is_gone_leaves_no_binding_for_its_oid() {
 
 #[test]
 fn minting_in_the_default_layout_fixes_the_epoch() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     db.run("CREATE SEQUENCE s; CREATE SEQUENCE t");
     db.run(&mint("t", "instagram"));
     // A mint that fails binds nothing.
@@ -136,13 +133,13 @@ fn minting_in_the_default_layout_fixes_the_epoch() {
     let change = "SELECT shardid.set_epoch('2021-01-01')";
     db.fails(change, "55000").mentions("next_id_in");
     db.run("DROP SEQUENCE s");
-    restored_copy(&server).fails(change, "55000").mentions("next_id_in");
+    database.restored_copy().fails(change, "55000").mentions("next_id_in");
 }
 
 #[test]
 fn the_default_layout_waits_for_a_new_epoch_to_commit() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     db.run("CREATE SEQUENCE s; CREATE SEQUENCE t");
     let begin = "BEGIN; SAVEPOINT p; SELECT shardid.set_epoch('2011-08-24')";
     db.run(&format!("{begin}; CREATE SEQUENCE u; {}; {}", mint("u", "default"), mint("t", "hlc")));
@@ -155,15 +152,15 @@ fn the_default_layout_waits_for_a_new_epoch_to_commit() {
 
 #[test]
 fn a_dump_that_leaves_out_a_sequence_restores_the_other_bindings() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     db.run(
         "CREATE SEQUENCE kept; CREATE SEQUENCE omitted; CREATE SCHEMA away; CREATE SEQUENCE away.s",
     );
     for (sequence, layout) in [("kept", "js53"), ("omitted", "hlc"), ("away.s", "default")] {
         db.run(&mint(sequence, layout));
     }
-    let mut copy = restored_part(&server, &["-T", "omitted", "-N", "away"]);
+    let mut copy = database.restored_part(&["-T", "omitted", "-N", "away"]);
     copy.fails(&mint("kept", "hlc"), "55000").mentions("js53");
     copy.fails("SELECT shardid.set_epoch('2021-01-01')", "55000").mentions("next_id_in");
     copy.run(&format!("CREATE SEQUENCE omitted; {}", mint("omitted", "twitter")));
@@ -171,8 +168,8 @@ fn a_dump_that_leaves_out_a_sequence_restores_the_other_bindings() {
 
 #[test]
 fn it_refuses_what_it_may_not_mint_from() {
-    let server = Server::start();
-    let (mut db, mut app) = (server.connect(), ordinary_role(&server));
+    let database = TestDatabase::create().with_roles();
+    let (mut db, mut app) = (database.connect(), database.ordinary_role());
     db.run(
         "SELECT shardid.create_shard(5); CREATE SEQUENCE s; CREATE SEQUENCE small AS integer;
          CREATE TEMPORARY SEQUENCE fleeting; CREATE TABLE t (id bigserial)",

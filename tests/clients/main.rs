@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use shardid_harness::{Server, manual, output_of};
+use shardid_harness::{Database, TestDatabase, manual, output_of};
 
 const PAGE: &str = "docs/clients.md";
 
@@ -12,17 +12,17 @@ fn installed(path: &str) -> PathBuf {
 }
 
 /// Runs the page's Python block that mentions `library`, between two pieces of our own.
-fn run_python(server: &Server, library: &str, before: &str, after: &str) -> String {
+fn run_python(database: &Database, library: &str, before: &str, after: &str) -> String {
     let recipe =
         manual::blocks(PAGE, "python").into_iter().find(|it| it.contains(library)).unwrap();
     let script = format!("{before}\n{recipe}\n{after}");
-    output_of(server.client(installed("python/bin/python")).args(["-c", &script]))
+    output_of(database.client(installed("python/bin/python")).args(["-c", &script]))
 }
 
 /// The recipe must have printed its one row as JSON, with the minted ID as a string.
 #[track_caller]
-fn assert_printed_its_row(server: &Server, table: &str, output: &str) {
-    let id = server
+fn assert_printed_its_row(database: &Database, table: &str, output: &str) {
+    let id = database
         .connect()
         .text(&format!("SELECT id FROM {table} WHERE id_time(id) > now() - interval '1 hour'"));
     assert_eq!(output.trim(), format!(r#"{{"id": "{id}", "caption": "Sunrise"}}"#));
@@ -30,11 +30,12 @@ fn assert_printed_its_row(server: &Server, table: &str, output: &str) {
 
 #[test]
 fn django_reads_back_the_minted_id() {
-    let server = Server::start();
+    let database = TestDatabase::create();
     let settings = "
+import os
 import django
 from django.conf import settings
-settings.configure(DATABASES={'default': {'ENGINE': 'django.db.backends.postgresql', 'NAME': 'postgres'}})
+settings.configure(DATABASES={'default': {'ENGINE': 'django.db.backends.postgresql', 'NAME': os.environ['PGDATABASE']}})
 django.setup()";
     let usage = "
 from django.db import connection
@@ -46,13 +47,13 @@ many = Photo.objects.bulk_create([Photo(caption='x'), Photo(caption='y')])
 assert 2**53 < many[0].id < many[1].id
 Photo.objects.all().delete()
 print(post_photo('Sunrise'))";
-    let output = run_python(&server, "django", settings, usage);
-    assert_printed_its_row(&server, "gallery_photo", &output);
+    let output = run_python(&database, "django", settings, usage);
+    assert_printed_its_row(&database, "gallery_photo", &output);
 }
 
 #[test]
 fn sqlalchemy_reads_back_the_minted_id() {
-    let server = Server::start();
+    let database = TestDatabase::create();
     let usage = "
 from sqlalchemy import create_engine, delete
 engine = create_engine('postgresql+psycopg://')
@@ -64,14 +65,14 @@ with Session(engine) as session, session.begin():
     assert 2**53 < many[0].id < many[1].id
     session.execute(delete(Photo))
     print(post_photo(session, 'Sunrise'))";
-    assert_printed_its_row(&server, "photos", &run_python(&server, "sqlalchemy", "", usage));
+    assert_printed_its_row(&database, "photos", &run_python(&database, "sqlalchemy", "", usage));
 }
 
 #[test]
 fn node_passes_an_id_through_json_intact() {
-    let server = Server::start();
-    manual::run_page(&server, PAGE);
-    server.connect().run("INSERT INTO photos VALUES (2592252466151482347, 'Known')");
+    let database = TestDatabase::create();
+    manual::run_page(&database, PAGE);
+    database.connect().run("INSERT INTO photos VALUES (2592252466151482347, 'Known')");
     let usage = r#"
         const [{ rounded }] = (await pool.query("SELECT to_json(2592252466151482347) AS rounded")).rows;
         console.log(BigInt(rounded).toString());
@@ -81,7 +82,7 @@ fn node_passes_an_id_through_json_intact() {
         await getPhoto('{"id": 2592252466151482347}').catch((error) => console.log(error.name));
         await pool.end();"#;
     let script = manual::blocks(PAGE, "js").concat() + usage;
-    let mut node = server.client("/usr/bin/env");
+    let mut node = database.client("/usr/bin/env");
     let output = output_of(
         node.args(["node", "--input-type=module", "-e", &script]).current_dir(installed("")),
     );
@@ -98,7 +99,7 @@ fn node_passes_an_id_through_json_intact() {
 
 #[test]
 fn the_sql_recipes_page_without_gaps_and_prune_partitions() {
-    let server = Server::start();
+    let database = TestDatabase::create();
     let recipes = manual::blocks(PAGE, "sql").concat();
     let walk = "
         \\set QUIET on
@@ -109,9 +110,9 @@ fn the_sql_recipes_page_without_gaps_and_prune_partitions() {
         EXECUTE page(NULL);
         EXECUTE page(:seen);
         \\echo pages";
-    let output = manual::run_script(&server, &(recipes + walk));
+    let output = manual::run_script(&database, &(recipes + walk));
     let paged: Vec<&str> = output.split("pages\n").nth(1).unwrap().lines().collect();
-    let mut db = server.connect();
+    let mut db = database.connect();
     assert_eq!(
         paged.join("\n"),
         db.text("SELECT id, caption FROM photos ORDER BY id DESC LIMIT 40")

@@ -1,8 +1,8 @@
-//! Decoding, composing and defining layouts.
+//! Decoding, composing and defining layouts, and minting in them.
 
-use shardid_harness::{Server, manual};
+mod minting;
 
-use crate::support::{FORCE_WORKERS, assert_runs_in_workers, ordinary_role, restored_copy};
+use shardid_harness::{TestDatabase, manual};
 
 /// IDs from each format's own documentation or tests, then two worked out from the definition.
 const VECTORS: [(&str, i64, &str, i32, i32); 12] = [
@@ -22,8 +22,8 @@ const VECTORS: [(&str, i64, &str, i32, i32); 12] = [
 
 #[test]
 fn built_in_layouts_decode_and_compose_known_ids() {
-    let server = Server::start();
-    let mut db = ordinary_role(&server);
+    let database = TestDatabase::create().with_roles();
+    let mut db = database.ordinary_role();
     for (layout, id, at, node, sequence) in VECTORS {
         for name in [layout.into(), format!(" {} ", layout.to_uppercase())] {
             let decoded = db.text(&format!("SELECT * FROM decode_id({id}, '{name}')"));
@@ -50,15 +50,15 @@ fn built_in_layouts_decode_and_compose_known_ids() {
         db.fails(&format!("SELECT shardid.make_id_in('discord', '{at}', 0, 0)"), "22008");
     }
 
-    server.connect().run("SELECT shardid.set_epoch('2020-01-01')");
+    database.connect().run("SELECT shardid.set_epoch('2020-01-01')");
     assert_eq!(db.text("SELECT created_at FROM decode_id(0, 'default')"), "2020-01-01 00:00:00+00");
     assert_eq!(db.text("SELECT created_at FROM decode_id(0, 'hlc')"), "2024-01-01 00:00:00+00");
 }
 
 #[test]
 fn a_defined_layout_works_everywhere_and_never_changes() {
-    let server = Server::start();
-    let (mut db, mut app) = (server.connect(), ordinary_role(&server));
+    let database = TestDatabase::create().with_roles();
+    let (mut db, mut app) = (database.connect(), database.ordinary_role());
     let define = "SELECT shardid.define_layout('Orders', 32, 8, 12, '2020-01-01', '1 s', 'Node,Time,Sequence')";
     let (id, parts) = (3_i64 << 44 | 60 << 12 | 9, "2020-01-01 00:01:00+00|3|9");
     let decode = format!("SELECT * FROM decode_id({id}, 'ORDERS')");
@@ -77,10 +77,11 @@ fn a_defined_layout_works_everywhere_and_never_changes() {
         app.value::<i64>("SELECT shardid.make_id_in('orders', '2020-01-01 00:01:00.9', 3, 9)"),
         id
     );
-    assert_eq!(restored_copy(&server).text(&decode), parts);
+    assert_eq!(database.restored_copy().text(&decode), parts);
 
-    db.run(&format!("CREATE TABLE t AS SELECT {id} AS id; {FORCE_WORKERS}"));
-    assert_runs_in_workers(&mut db, "SELECT 1 FROM t WHERE (decode_id(id, 'orders')).shard = 3");
+    db.run(&format!("CREATE TABLE t AS SELECT {id} AS id"));
+    db.force_parallel_workers();
+    db.assert_runs_in_workers("SELECT 1 FROM t WHERE (decode_id(id, 'orders')).shard = 3");
 
     db.fails(&define.replace("32", "33"), "42710").mentions("cannot be changed");
     db.fails(&define.replace("Orders", "Twitter"), "42710");
@@ -92,8 +93,8 @@ fn a_defined_layout_works_everywhere_and_never_changes() {
 
 #[test]
 fn a_bad_definition_is_refused_with_its_cause() {
-    let server = Server::start();
-    let mut db = server.connect();
+    let database = TestDatabase::create();
+    let mut db = database.connect();
     for (arguments, sqlstate, words) in [
         ("'x', 42, 13, 10, now()", "22003", "65 bits"),
         ("'x', 0, 10, 12, now()", "22003", "time_bits 0"),
@@ -120,6 +121,6 @@ fn a_bad_definition_is_refused_with_its_cause() {
 
 #[test]
 fn the_manual_runs() {
-    let output = manual::run_page(&Server::start(), "docs/layouts.md");
+    let output = manual::run_page(&TestDatabase::create(), "docs/layouts.md");
     assert!(output.contains("2022-06-28 16:07:40.105+00 |   378"), "{output}");
 }
