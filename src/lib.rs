@@ -1,23 +1,24 @@
 //! Time-ordered 64-bit IDs and logical shards for PostgreSQL.
 //!
-//! Calls go one way: `api` holds the exported functions, which call `generator`, `cluster`
-//! and `doctor`; those reach the server's internals only through `pg`.
+//! Calls go one way. `api` holds the exported functions, which call a module for each feature.
+//! Those build on `generator` and `catalog`, and reach the server's internals only through `pg`.
 
 use pgrx::prelude::*;
 
+mod adopt;
 mod api;
-mod around;
 mod catalog;
 mod cluster;
+mod codes;
 mod doctor;
-mod error;
 mod generator;
+mod layouts;
+mod leases;
 #[allow(unsafe_code)]
 mod pg;
 mod rights;
 mod schema;
 mod settings;
-mod spi;
 mod time;
 
 #[cfg(any(test, feature = "pg_test"))]

@@ -2,9 +2,11 @@
 //! right is an ordinary privilege on the map, and they can do nothing that the caller cannot.
 
 use pgrx::pg_sys::Oid;
+use shardid_pg::error::{Error, NOT_PERMITTED};
+use shardid_pg::spi::{self, quote_literal};
+use shardid_pg::{context, session};
 
-use crate::error::{Error, NOT_PERMITTED};
-use crate::{catalog, pg, spi};
+use crate::{catalog, pg};
 
 pub fn is_administrator(role: Oid) -> bool {
     pg::relation::may_update(role, catalog::table(catalog::SHARD_MAP))
@@ -12,13 +14,13 @@ pub fn is_administrator(role: Oid) -> bool {
 
 /// `action` completes "permission denied to ...".
 pub fn require_administrator(action: &str) {
-    if !is_administrator(pg::session::user()) {
-        let role = spi::quote_identifier(pg::session::role_name(pg::session::user()));
+    if !is_administrator(session::user()) {
+        let role = spi::quote_identifier(session::user_name());
         Error::new(NOT_PERMITTED, format!("permission denied to {action}"))
             .detail(format!("Role {role} does not administer shardid."))
             .hint(format!(
                 "As the extension's owner, run: SELECT shardid.grant_admin({});",
-                pgrx::spi::quote_literal(&role)
+                quote_literal(&role)
             ))
             .raise();
     }
@@ -26,8 +28,8 @@ pub fn require_administrator(action: &str) {
 
 /// Gives `role` what administration needs, or takes it away.
 pub fn set_administrator(role: Oid, administers: bool) {
-    pg::context::require_writable(if administers { c"grant_admin()" } else { c"revoke_admin()" });
-    let role = spi::quote_identifier(pg::session::role_name(role));
+    context::require_writable(if administers { c"grant_admin()" } else { c"revoke_admin()" });
+    let role = spi::quote_identifier(session::role_name(role));
     let owner = spi::value(
         "SELECT pg_has_role(extowner, 'USAGE') FROM pg_extension WHERE extname = 'shardid'",
         &[],
@@ -37,7 +39,7 @@ pub fn set_administrator(role: Oid, administers: bool) {
             .detail("Only the extension's owner chooses who administers shardid.")
             .raise();
     }
-    let database = spi::quote_identifier(pg::session::database_name());
+    let database = spi::quote_identifier(session::database_name());
     let (verb, preposition) = if administers { ("GRANT", "TO") } else { ("REVOKE", "FROM") };
     for privileges in [
         "SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA shardid",

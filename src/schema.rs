@@ -8,4 +8,12 @@ extension_sql_file!("../sql/minting.sql", name = "minting", requires = ["catalog
 extension_sql_file!("../sql/decoding.sql", name = "decoding", requires = ["minting"]);
 extension_sql_file!("../sql/shards.sql", name = "shards", requires = ["decoding"]);
 extension_sql_file!("../sql/administration.sql", name = "administration", requires = ["shards"]);
+extension_sql_file!("../sql/layouts.sql", name = "layouts", requires = ["administration"]);
+extension_sql_file!("../sql/codes.sql", name = "codes", requires = ["layouts"]);
+extension_sql_file!("../sql/leases.sql", name = "leases", requires = ["codes"]);
+extension_sql_file!("../sql/adopt.sql", name = "adopt", requires = ["leases"]);
+extension_sql_file!("../sql/servers.sql", name = "servers", requires = ["adopt"]);
+extension_sql_file!("../sql/migrations.sql", name = "migrations", requires = ["servers"]);
+extension_sql_file!("../sql/routers.sql", name = "routers", requires = ["migrations"]);
+extension_sql_file!("../sql/moves.sql", name = "moves", requires = ["routers"]);
 extension_sql_file!("../sql/privileges.sql", name = "privileges", finalize);

@@ -58,7 +58,7 @@ pub fn define() {
         GucFlags::default(),
     );
     pg::guc::define_max_clock_error();
-    pg::guc::reserve_prefix(c"shardid");
+    shardid_pg::settings::reserve_prefix(c"shardid");
 }
 
 #[inline]

@@ -5,11 +5,12 @@
 mod tests {
     use pgrx::prelude::*;
     use shardid_core::id::{self, Shard};
+    use shardid_pg::spi;
 
     use crate::generator::shards;
     use crate::pg::invalidation;
     use crate::pg::sequence::{self, Handle};
-    use crate::{spi, time};
+    use crate::time;
 
     fn handle_on_new_sequence() -> (pg_sys::Oid, Handle) {
         spi::run("CREATE SEQUENCE probe", &[]);
@@ -49,12 +50,12 @@ mod tests {
     }
 
     #[pg_test]
-    fn raising_never_lowers_a_shard() {
+    fn advancing_never_lowers_a_shard() {
         spi::run("SELECT shardid.create_shard(9)", &[]);
         let shard = Shard::new(9).unwrap();
         let far_ahead = id::MAX_TICK - 10;
-        shards::raise(shard, far_ahead);
-        shards::raise(shard, 1);
+        shards::advance_past(shard, far_ahead);
+        shards::advance_past(shard, 1);
         assert_eq!(shards::next_id(shard), id::from_tick(far_ahead + 1, shard));
     }
 

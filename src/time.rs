@@ -1,8 +1,7 @@
 //! Between `timestamptz` and the Unix milliseconds in which the core counts.
 
 use pgrx::datum::{Interval, TimestampWithTimeZone as Timestamp};
-
-use crate::error::{Error, TIME_OUT_OF_RANGE};
+use shardid_pg::error::{Error, TIME_OUT_OF_RANGE};
 
 /// PostgreSQL counts microseconds from 2000-01-01 00:00 UTC.
 const POSTGRES_EPOCH_MS: i64 = 946_684_800_000;

@@ -1,11 +1,11 @@
 use pgrx::datum::TimestampWithTimeZone as Timestamp;
 use pgrx::prelude::*;
+use shardid_pg::error::required;
+use shardid_pg::text::Text;
 
-use super::arguments::required;
 use crate::catalog::Config;
 use crate::pg::invalidation;
-use crate::pg::text::Text;
-use crate::{cluster, doctor, rights, time};
+use crate::{doctor, generator, rights, time};
 
 #[pg_extern(sql = false)]
 fn epoch() -> Timestamp {
@@ -14,7 +14,7 @@ fn epoch() -> Timestamp {
 
 #[pg_extern(sql = false)]
 fn set_epoch(epoch: Option<Timestamp>) {
-    cluster::epoch::set(time::epoch_ms(required(epoch, "epoch")));
+    generator::epoch::set(time::epoch_ms(required(epoch, "epoch")));
 }
 
 #[pg_extern(sql = false)]

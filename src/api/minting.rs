@@ -1,8 +1,8 @@
 use pgrx::prelude::*;
 use shardid_core::id::Shard;
+use shardid_pg::error::{Error, WRONG_STATE, required};
 
-use super::arguments::{self, required, within};
-use crate::error::{Error, WRONG_STATE};
+use super::arguments::{self, within};
 use crate::generator::shards;
 use crate::settings;
 

@@ -1,10 +1,17 @@
-//! The exported functions, a file for each topic. Their SQL declarations are in `sql/`,
+//! The exported functions, a file for each feature. Their SQL declarations are in `sql/`,
 //! where function `name` is the symbol `name_wrapper`.
 
 mod administration;
-pub mod arguments;
-mod around;
-mod cluster;
+mod adopt;
+mod arguments;
+mod codes;
 mod decoding;
+mod layouts;
+mod leases;
+mod migrations;
 mod minting;
+mod moves;
+mod routers;
+mod rpc;
+mod servers;
 mod shards;

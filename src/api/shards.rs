@@ -1,13 +1,15 @@
 use pgrx::datum::Interval;
 use pgrx::prelude::*;
 use shardid_core::id::{self, Shard};
+use shardid_pg::context;
+use shardid_pg::error::required;
+use shardid_pg::text::Text;
 
-use super::arguments::{self, required, within};
-use crate::cluster::local::LocalShard;
-use crate::cluster::{link, locate, minting, shards, spread};
-use crate::pg::context;
+use super::arguments::{self, within};
+use crate::cluster::admin::shards;
+use crate::cluster::shards::{locate, minting};
+use crate::generator::status::LocalShard;
 use crate::pg::record::Record;
-use crate::pg::text::Text;
 use crate::time;
 
 #[pg_extern(sql = false)]
@@ -21,7 +23,7 @@ fn create_shards_step(count: Option<i64>, servers: Option<Vec<Option<Text>>>) ->
     let servers: Vec<String> =
         required(servers, "servers").into_iter().map(|name| required(name, "server").0).collect();
     let can_commit = context::caller_can_commit();
-    link::scope(|| spread::step(count, &servers, can_commit))
+    shardid_remote::scope(|| shards::create_step(count, &servers, can_commit))
 }
 
 #[pg_extern(sql = false)]
@@ -46,7 +48,7 @@ fn locate(id: i64) -> Record {
     Record::new([
         shard.number().into(),
         schema_name.into(),
-        Text(server).into(),
+        Text(server.to_string()).into(),
         address.host.map(Text).into(),
         address.port.into(),
         address.dbname.map(Text).into(),

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::spi;
+use shardid_pg::spi;
 
 const MOST_SHARDS: usize = 250;
 /// The batch holds its tables' locks for about this long.
@@ -20,13 +20,13 @@ pub fn run<T: Copy>(shards: &[T], mut work: impl FnMut(T)) -> usize {
 }
 
 fn locks_held() -> i64 {
-    spi::value("SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid()", &[]).unwrap_or(0)
+    spi::value("SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid()", &[]).expect("a number")
 }
 
-pub fn lock_table_size() -> i64 {
+fn lock_table_size() -> i64 {
     spi::value(
         "SELECT current_setting('max_locks_per_transaction')::bigint * current_setting('max_connections')::bigint",
         &[],
     )
-    .unwrap_or(0)
+    .expect("a number")
 }

@@ -1,26 +1,24 @@
-//! Shards, the map that says where they live, and the servers that hold them.
+//! Shards, and the servers that hold them. Each module imports only those listed before it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `step`, `batch`, `lock_retry` | What long work is made of |
+//! | `rpc` | Reaching a server, and what the coordinator may ask of it |
+//! | `shards` | One shard's schema and generator, and a data server's copy of the map |
+//! | `routers` | Tables that span all shards |
+//! | `migrations` | Running a script in every shard |
+//! | `moves` | Taking one shard to another server |
+//! | `admin` | The calls that combine them: adding servers, creating shards, rebalancing |
 //!
 //! Long work is a series of steps, each in a transaction of its own under the cluster's lock.
 //! A step reads what is left to do from the tables, so any connection can take the next one.
-//! What a step asks of another server is a `node_*` function there, which is safe to repeat.
 
-pub mod access;
-pub mod batch;
-pub mod epoch;
-pub mod foreign;
-pub mod link;
-pub mod local;
-pub mod locate;
-pub mod member;
+pub mod admin;
+mod batch;
+mod lock_retry;
 pub mod migrations;
-pub mod minting;
 pub mod moves;
-pub mod names;
-pub mod node;
-pub mod patience;
-pub mod rebalance;
 pub mod routers;
-pub mod servers;
+pub mod rpc;
 pub mod shards;
-pub mod spread;
-pub mod steps;
+pub mod step;

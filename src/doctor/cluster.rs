@@ -4,23 +4,23 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use shardid_core::id::Shard;
+use shardid_core::server::ServerName;
+use shardid_core::state::ShardState;
+use shardid_pg::error::OrRaise;
+use shardid_pg::spi;
+use shardid_remote::Options;
 
 use super::{Finding, Severity};
-use crate::catalog::{CREATING, Config, LOCAL, Placement};
-use crate::cluster::member::{COORDINATOR, Membership};
-use crate::cluster::migrations::{Migration, Version};
-use crate::cluster::moves::{Move, NAME_PREFIX, Step};
-use crate::cluster::node::{Node, Row};
-use crate::cluster::routers::Router;
-use crate::cluster::servers::{self, Server};
-use crate::cluster::{foreign, link};
+use crate::catalog::moves::NAME_PREFIX;
+use crate::catalog::{Config, Membership, Migration, Move, Placement, Router, Server};
+use crate::cluster::migrations::Version;
+use crate::cluster::routers::route_check;
+use crate::cluster::rpc::{Connection, calls, foreign};
 use crate::pg::clock;
-use crate::pg::failure::attempt;
 use crate::settings;
-use crate::spi::quote_literal;
 
 /// A server that takes longer over one question counts as unreachable.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What the coordinator expects of its servers.
 struct Expected {
@@ -31,7 +31,7 @@ struct Expected {
 }
 
 pub fn check() -> Vec<Finding> {
-    if Membership::read().is_some_and(|here| here.server != COORDINATOR) {
+    if Membership::read().is_some_and(|here| !here.is_coordinator()) {
         return Vec::new();
     }
     let expected = Expected {
@@ -41,13 +41,12 @@ pub fn check() -> Vec<Finding> {
         routers: Router::all(),
     };
     let mut findings = expected.unfinished_work();
-    findings.extend(expected.check_server(LOCAL, &Node::Here));
+    findings.extend(expected.check_server(&ServerName::LOCAL, &Connection::InProcess));
     for Server { name, .. } in Server::all() {
-        match attempt(|| link::scope(|| expected.check_remote(&name))) {
+        match shardid_remote::try_scope(|| expected.check_remote(&name)) {
             Ok(found) => findings.extend(found),
-            Err(failure) => {
-                let problem =
-                    format!("it is unreachable: {}", failure.unless_cancelled().summary());
+            Err(error) => {
+                let problem = format!("it is unreachable: {}", error.summary());
                 findings.push(about_server(
                     Severity::Error,
                     &name,
@@ -62,7 +61,7 @@ pub fn check() -> Vec<Finding> {
 
 fn about_server(
     severity: Severity,
-    server: &str,
+    server: &ServerName,
     problem: String,
     remedy: impl Into<String>,
 ) -> Finding {
@@ -72,9 +71,9 @@ fn about_server(
 impl Expected {
     fn unfinished_work(&self) -> Vec<Finding> {
         let moves = self.moves.iter().map(|it| {
-            let may_refuse_writes = matches!(it.step, Step::Switching | Step::Opening);
+            let may_refuse_writes = it.step.may_refuse_writes();
             let problem =
-                format!("its move to \"{}\" is unfinished, at step {}", it.target, it.step.name());
+                format!("its move to \"{}\" is unfinished, at step {}", it.target, it.step);
             let severity = if may_refuse_writes { Severity::Error } else { Severity::Warning };
             Finding::new(severity, format!("shard {}", it.shard), problem, it.remedy())
         });
@@ -87,7 +86,11 @@ impl Expected {
             )
         });
         let routers = self.routers.iter().filter(|it| !it.is_ready || !it.exists()).map(|it| {
-            let remedy = format!("{} -- or: {}", it.create_command(), it.drop_command());
+            let remedy = format!(
+                "{} {}",
+                it.create_command(),
+                spi::comment(&format!("or: {}", it.drop_command()))
+            );
             Finding::new(
                 Severity::Warning,
                 format!("router {}", it.name),
@@ -95,7 +98,7 @@ impl Expected {
                 remedy,
             )
         });
-        let creation = self.map.values().find(|row| row.state == CREATING).map(|row| {
+        let creation = self.map.values().find(|row| !row.is_created()).map(|row| {
             let remedy =
                 format!("CALL shardid.create_shards({});", Config::read().shard_count.unwrap_or(0));
             Finding::new(
@@ -108,66 +111,69 @@ impl Expected {
         moves.chain(migrations).chain(routers).chain(creation).collect()
     }
 
-    fn check_remote(&self, server: &str) -> Vec<Finding> {
-        let node = Node::connect(server).impatient(PATIENCE);
-        let mut findings = self.check_server(server, &node);
-        findings.extend(skew(server, &node));
-        findings.extend(node.rows("SELECT * FROM shardid.doctor()", |row| {
-            let severity =
-                if row.text("severity") == "error" { Severity::Error } else { Severity::Warning };
-            let subject = format!("{} on server {server}", row.text("subject"));
-            Finding::new(severity, subject, row.text("problem"), row.text("remedy"))
+    fn check_remote(&self, server: &ServerName) -> Vec<Finding> {
+        let connection =
+            Connection::open(server, Options { timeout: Some(TIMEOUT), ..Options::default() })
+                .or_raise();
+        let mut findings = self.check_server(server, &connection);
+        findings.extend(skew(server, &connection));
+        let own: Vec<(bool, String, String, String)> = connection
+            .rows("SELECT severity = 'error', subject, problem, remedy FROM shardid.doctor()", &[]);
+        findings.extend(own.into_iter().map(|(is_error, subject, problem, remedy)| {
+            let severity = if is_error { Severity::Error } else { Severity::Warning };
+            Finding::new(severity, format!("{subject} on server {server}"), problem, remedy)
         }));
         findings
     }
 
-    fn check_server(&self, server: &str, node: &Node) -> Vec<Finding> {
-        let versions = Version::all_on(node);
-        let mut findings = self.ownership(server, node);
+    fn check_server(&self, server: &ServerName, connection: &Connection) -> Vec<Finding> {
+        let versions = Version::all_on(connection);
+        let mut findings = self.ownership(server, connection);
         findings.extend(self.drift(server, &versions));
-        findings.extend(self.missing_guards(server, node, &versions));
-        findings.extend(self.leftovers(server, node));
+        findings.extend(self.missing_route_checks(server, connection, &versions));
+        findings.extend(self.leftovers(server, connection));
         findings
     }
 
-    fn ownership(&self, server: &str, node: &Node) -> Vec<Finding> {
-        let claims = node.rows(
+    fn ownership(&self, server: &ServerName, connection: &Connection) -> Vec<Finding> {
+        let claims = connection.rows(
             "SELECT shard FROM shardid.shard_map WHERE (server, state) = ('local', 'active')",
-            |row| Shard::new(row.number("shard")),
+            &[],
         );
-        let claims: HashSet<Shard> = claims.into_iter().flatten().collect();
+        let claims: HashSet<Shard> = claims.into_iter().collect();
         let is_settled = |row: &&Placement| {
-            row.state != CREATING && self.moves.iter().all(|it| it.shard != row.shard)
+            row.is_created() && self.moves.iter().all(|it| it.shard != row.shard)
         };
         let finding = |Placement { shard, server: owner, .. }: &Placement| {
             let (problem, place) = match (owner == server, claims.contains(shard)) {
-                (true, false) => {
-                    (format!("it has no owner: server \"{server}\" does not serve it"), LOCAL)
-                }
+                (true, false) => (
+                    format!("it has no owner: server \"{server}\" does not serve it"),
+                    ServerName::LOCAL,
+                ),
                 (false, true) => (
                     format!("it has two owners: \"{owner}\", as the map says, and \"{server}\""),
-                    servers::name_abroad(owner),
+                    owner.on_data_server(),
                 ),
                 _ => return None,
             };
-            let remedy = format!(
-                "SELECT shardid.node_place({shard}, {}, 'active'); -- on server \"{server}\", once you know that \"{owner}\" has every row",
-                quote_literal(place)
-            );
+            let condition =
+                format!("on server \"{server}\", once you know that \"{owner}\" has every row");
+            let place = calls::place(*shard, &place, ShardState::Active);
+            let remedy = format!("{}; {}", place.sql, spi::comment(&condition));
             Some(Finding::new(Severity::Error, format!("shard {shard}"), problem, remedy))
         };
         self.map.values().filter(is_settled).filter_map(finding).collect()
     }
 
-    fn drift(&self, server: &str, versions: &[Version]) -> Option<Finding> {
+    fn drift(&self, server: &ServerName, versions: &[Version]) -> Option<Finding> {
         let last = self.migrations.iter().rfind(|it| it.is_finished);
         let fits = last.map_or(0, |it| it.version)..=self.migrations.len() as i32;
-        let adrift: Vec<&Version> =
+        let strays: Vec<&Version> =
             versions.iter().filter(|it| !fits.contains(&it.version)).collect();
-        let Version { shard, version, .. } = adrift.first()?;
+        let Version { shard, version, .. } = strays.first()?;
         let problem = format!(
             "{} of its shards are not at migration {}: shard {shard} is at {version}",
-            adrift.len(),
+            strays.len(),
             fits.start()
         );
         let remedy = last.filter(|last| last.version > *version).map_or(
@@ -178,46 +184,42 @@ impl Expected {
         Some(about_server(Severity::Error, server, problem, remedy))
     }
 
-    fn missing_guards(&self, server: &str, node: &Node, versions: &[Version]) -> Vec<Finding> {
+    fn missing_route_checks(
+        &self,
+        server: &ServerName,
+        connection: &Connection,
+        versions: &[Version],
+    ) -> Vec<Finding> {
         let finding = |router: &Router| {
-            let guarded: HashSet<Shard> =
-                router.guards_on(node).iter().map(|it| it.shard).collect();
+            let checked: HashSet<Shard> =
+                route_check::all_on(connection, router).iter().map(|it| it.shard).collect();
             let shard =
-                versions.iter().map(|it| it.shard).find(|shard| !guarded.contains(shard))?;
+                versions.iter().map(|it| it.shard).find(|shard| !checked.contains(shard))?;
             let problem = format!("shard {shard} lacks the check of router \"{}\"", router.name);
             Some(about_server(Severity::Warning, server, problem, router.create_command()))
         };
         self.routers.iter().filter(|it| it.is_ready).filter_map(finding).collect()
     }
 
-    fn leftovers(&self, server: &str, node: &Node) -> Vec<Finding> {
-        let query = format!(
-            "SELECT * FROM (
-                 SELECT 'slot' AS kind, slot_name AS name,
-                        format('SELECT pg_drop_replication_slot(%L);', slot_name) AS remedy
-                 FROM pg_replication_slots WHERE database = current_database()
-                 UNION ALL
-                 SELECT 'subscription', subname, format('ALTER SUBSCRIPTION %I DISABLE; ALTER SUBSCRIPTION %1$I SET (slot_name = NONE); DROP SUBSCRIPTION %1$I;', subname)
-                 FROM pg_subscription JOIN pg_database d ON d.oid = subdbid WHERE datname = current_database()
-             ) AS found WHERE starts_with(name, '{NAME_PREFIX}')"
-        );
-        let finding = |row: Row| {
-            let (kind, name) = (row.text("kind"), row.text("name"));
+    fn leftovers(&self, server: &ServerName, connection: &Connection) -> Vec<Finding> {
+        let finding = |(kind, name, remedy): (String, String, String)| {
             let problem = format!("{kind} {name} is left over from a move");
-            let remedy = format!("{} -- on server \"{server}\"", row.text("remedy"));
+            let remedy = format!("{remedy} {}", spi::comment(&format!("on server \"{server}\"")));
             self.moves
                 .iter()
                 .all(|it| it.name != name)
                 .then(|| about_server(Severity::Error, server, problem, remedy))
         };
-        node.rows(&query, finding).into_iter().flatten().collect()
+        let found = connection.rows(include_str!("leftovers.sql"), &[NAME_PREFIX.into()]);
+        found.into_iter().filter_map(finding).collect()
     }
 }
 
 /// Only as much of the difference counts as the round trip cannot explain.
-fn skew(server: &str, node: &Node) -> Option<Finding> {
+fn skew(server: &ServerName, connection: &Connection) -> Option<Finding> {
     let asked_ms = clock::unix_ms();
-    let there_ms = node.number("(extract(epoch FROM clock_timestamp()) * 1000)::bigint")?;
+    let there_ms: i64 =
+        connection.row("SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint", &[]);
     let ahead_ms = there_ms - there_ms.clamp(asked_ms, clock::unix_ms().max(asked_ms));
     (ahead_ms.abs() > settings::max_skew_ms() / 2).then(|| {
         let side = if ahead_ms > 0 { "ahead of" } else { "behind" };

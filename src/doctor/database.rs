@@ -1,11 +1,12 @@
 //! Limits that the whole database is nearing.
 
 use shardid_core::id;
+use shardid_pg::spi;
 
 use super::{Finding, Severity};
 use crate::catalog::Config;
 use crate::pg::clock;
-use crate::{spi, time};
+use crate::time;
 
 const FIVE_YEARS_MS: i64 = 5 * 36_525 * 24 * 3600 * 10;
 

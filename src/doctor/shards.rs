@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use shardid_core::id::MAX_TICK;
+use shardid_pg::spi;
 
 use super::{Finding, Severity};
 use crate::catalog::{Config, Placement};
-use crate::cluster::local::LocalShard;
-use crate::generator::fitness;
-use crate::{settings, spi};
+use crate::generator::sequence_checks;
+use crate::generator::status::LocalShard;
+use crate::settings;
 
 /// A crash or a mended sequence adds a little to the lead that the settings explain.
 const LEAD_MARGIN_MS: i64 = 1000;
@@ -45,7 +46,7 @@ pub fn check() -> Vec<Finding> {
         if local.schema_name.is_some() && !with_function.contains(&schema) {
             report(Severity::Error, format!("function {schema}.next_id() is missing"), recreate);
         }
-        for flaw in fitness::flaws(sequence, MAX_TICK) {
+        for flaw in sequence_checks::flaws(sequence, MAX_TICK) {
             report(Severity::Error, flaw.problem, flaw.remedy);
         }
         if sequence.max_value > MAX_TICK {

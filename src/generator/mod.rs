@@ -1,17 +1,20 @@
 //! Minting: the tick rule applied to a sequence, with pacing and the clock's checks.
 
-pub mod fitness;
+mod clock_checks;
+pub mod epoch;
 pub mod new_epoch;
+pub mod sequence_checks;
 pub mod shards;
-mod trust;
+pub mod status;
 
 use std::cell::Cell;
 
 use pgrx::pg_sys::Oid;
 use shardid_core::tick::{Attempt, Refusal, Timescale};
+use shardid_pg::error::{Error, TIME_OUT_OF_RANGE};
+use shardid_pg::wait;
 
 use crate::catalog::{self, Config};
-use crate::error::{Error, TIME_OUT_OF_RANGE};
 use crate::pg::relation::{self, Lock};
 use crate::pg::sequence::Handle;
 use crate::pg::transaction::{self, Serial};
@@ -74,7 +77,7 @@ impl Generator {
             self.provisional.set((Serial::NEVER, 0));
         }
         self.handle.bind(source.find(), generation, |definition| {
-            fitness::require(definition, scale.max_tick(), &source.describe())
+            sequence_checks::require(definition, scale.max_tick(), &source.describe())
         });
     }
 
@@ -84,14 +87,14 @@ impl Generator {
         let mut waited_for = None;
         loop {
             let scale = self.prepare(source);
-            trust::require_accurate_clock();
+            clock_checks::require_accurate_clock();
             let attempt = Attempt {
                 now: read_clock(scale),
                 floor,
                 max_lead_ms: settings::max_lead_ms(),
                 waited_for,
             };
-            let lead_limit_ms = trust::lead_limit_ms();
+            let lead_limit_ms = clock_checks::lead_limit_ms();
             let provisional = self.provisional_tick();
             let step = |last: i64| {
                 let last = last.max(provisional);
@@ -113,13 +116,13 @@ impl Generator {
     }
 
     /// Makes every later tick higher than `tick`, durably and without regard to the clock.
-    pub fn raise(&self, source: &impl Source, tick: i64) {
+    pub fn advance_past(&self, source: &impl Source, tick: i64) {
         let scale = self.prepare(source);
-        let raised = self.handle.advance(
+        let advanced = self.handle.advance(
             |last| if tick > scale.max_tick() { Err(()) } else { Ok(last.max(tick)) },
             |tick| scale.reservation(tick),
         );
-        raised.unwrap_or_else(|()| exhausted(source, scale));
+        advanced.unwrap_or_else(|()| exhausted(source, scale));
     }
 
     /// Whether the sequence last minted from is still uncommitted.
@@ -147,7 +150,7 @@ impl Obstacle {
         match self {
             Self::Refused(Refusal::Exhausted) => exhausted(source, scale),
             Self::Refused(Refusal::Wait { unit }) => {
-                clock::sleep(scale.wait_micros(
+                wait::sleep_micros(scale.wait_micros(
                     unit,
                     clock::unix_micros(),
                     settings::max_lead_ms(),
@@ -156,7 +159,7 @@ impl Obstacle {
             }
             Self::ClockBehind { last } => {
                 // Read again: the first reading may only have gone stale while we waited for the page.
-                trust::require_small_lead(
+                clock_checks::require_small_lead(
                     scale.lead_ms(last, read_clock(scale)),
                     &source.describe(),
                 );

@@ -7,9 +7,9 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use shardid_core::id::Shard;
+use shardid_pg::BackendLocal;
 
 use super::shards;
-use crate::pg::BackendLocal;
 use crate::pg::sequence::{self, Definition};
 use crate::pg::transaction::{self, Serial};
 

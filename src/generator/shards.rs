@@ -5,12 +5,14 @@ use std::ffi::CString;
 
 use pgrx::pg_sys::Oid;
 use shardid_core::id::{self, Shard};
+use shardid_core::state::ShardState;
 use shardid_core::tick::Timescale;
+use shardid_pg::error::{Error, TIME_OUT_OF_RANGE, WRONG_STATE};
+use shardid_pg::{BackendLocal, wait};
 
 use super::{Generator, Source, read_clock};
-use crate::catalog::{self, HANDOVER, Placement};
-use crate::error::{Error, TIME_OUT_OF_RANGE, WRONG_STATE};
-use crate::pg::{BackendLocal, clock, relation};
+use crate::catalog::{self, Placement, map};
+use crate::pg::{clock, relation};
 use crate::settings;
 
 /// All zeroes until used, so a backend pays only for the pages that it touches.
@@ -53,7 +55,11 @@ pub fn next_id_after(cause: i64, shard: Shard) -> i64 {
     let floor = id::tick_above(cause, shard);
     // To pass an ID of a higher shard takes the next millisecond, which may be one too far.
     if scale.lead_ms(floor, now) > max_skew_ms {
-        clock::sleep(scale.wait_micros(scale.unit_of(floor), clock::unix_micros(), max_skew_ms));
+        wait::sleep_micros(scale.wait_micros(
+            scale.unit_of(floor),
+            clock::unix_micros(),
+            max_skew_ms,
+        ));
     }
     mint(shard, floor)
 }
@@ -64,8 +70,8 @@ pub fn prepare(shard: Shard) -> Timescale {
 }
 
 /// Makes the shard's later ticks higher than `tick`. A rollback does not undo it.
-pub fn raise(shard: Shard, tick: i64) {
-    generator(shard).raise(&shard, tick);
+pub fn advance_past(shard: Shard, tick: i64) {
+    generator(shard).advance_past(&shard, tick);
 }
 
 /// Makes `id` the result of `last_id()`.
@@ -98,9 +104,9 @@ impl Source for Shard {
             if shard == Shard::ZERO && sequence.is_none() {
                 return built_in_sequence();
             }
-            catalog::unknown_shard(shard).raise();
+            map::unknown_shard(shard).raise();
         };
-        if !placement.is_local() && placement.state != HANDOVER {
+        if !placement.is_local() && placement.state != ShardState::Handover {
             Error::new(
                 WRONG_STATE,
                 format!("shard {shard} lives on server \"{}\"", placement.server),
@@ -109,7 +115,7 @@ impl Source for Shard {
             .raise();
         }
         if !placement.is_active() {
-            catalog::handed_over(shard).raise();
+            Error::handed_over(shard).raise();
         }
         sequence.unwrap_or_else(|| {
             Error::new(WRONG_STATE, format!("cannot mint for shard {shard}: sequence {}.id_seq is missing", shard.schema_name()))
@@ -136,7 +142,7 @@ impl BuiltIn {
     #[cold]
     fn keep_above(tick: i64) {
         static GENERATOR: BackendLocal<Generator> = BackendLocal::new(Generator::new());
-        GENERATOR.raise(&Self, tick);
+        GENERATOR.advance_past(&Self, tick);
     }
 }
 

@@ -1,9 +1,6 @@
-//! The wall clock, the kernel's opinion of it, and waiting.
+//! The wall clock, and the kernel's opinion of it.
 
 use std::mem::MaybeUninit;
-use std::time::Duration;
-
-use pgrx::pg_sys;
 
 #[inline]
 fn now() -> libc::timespec {
@@ -34,23 +31,4 @@ pub fn kernel_error_micros() -> Option<i64> {
         (libc::ntp_adjtime(&mut report), report)
     };
     (state != -1 && state != libc::TIME_ERROR).then_some(report.maxerror)
-}
-
-/// Sleeps for at least `micros`, honouring cancels, and shows as wait event `Extension`.
-/// A latch would not do: its timeouts are whole milliseconds.
-pub fn sleep(micros: i64) {
-    const SLICE_MICROS: i64 = 10_000;
-    let mut left = micros;
-    while left > 0 {
-        report_wait(pg_sys::PG_WAIT_EXTENSION);
-        std::thread::sleep(Duration::from_micros(left.min(SLICE_MICROS).unsigned_abs()));
-        report_wait(0);
-        pgrx::check_for_interrupts!();
-        left -= SLICE_MICROS;
-    }
-}
-
-fn report_wait(event: u32) {
-    // SAFETY: this is pgstat_report_wait_start; the pointer is valid for a process's whole life.
-    unsafe { pg_sys::my_wait_event_info.write_volatile(event) }
 }

@@ -4,8 +4,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_void};
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_guard, pg_sys};
-
-use super::{BackendLocal, versions};
+use shardid_pg::BackendLocal;
 
 static TEXT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(Some(c"off"));
 static LIMIT_MS: BackendLocal<Cell<Option<i32>>> = BackendLocal::new(Cell::new(None));
@@ -30,12 +29,6 @@ pub fn define_max_clock_error() {
             None,
         );
     }
-}
-
-/// Makes a misspelt setting an error instead of a placeholder.
-pub fn reserve_prefix(prefix: &'static CStr) {
-    // SAFETY: the string outlives the call.
-    unsafe { versions::reserve_setting_prefix(prefix.as_ptr()) }
 }
 
 fn parse(text: &CStr) -> Result<Option<i32>, ()> {

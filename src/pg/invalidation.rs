@@ -11,8 +11,7 @@ use std::ffi::c_int;
 use once_cell::unsync::Lazy;
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum, Oid, SysCacheIdentifier};
-
-use super::BackendLocal;
+use shardid_pg::BackendLocal;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Generation(u64);

@@ -4,9 +4,10 @@ use std::cell::Cell;
 use std::ffi::c_int;
 
 use pgrx::pg_sys::{self, Buffer, ForkNumber, Oid, XLogRecPtr};
+use shardid_pg::BackendLocal;
 
+use super::transaction;
 use super::versions::File;
-use super::{BackendLocal, transaction};
 
 pub const NO_BUFFER: Buffer = pg_sys::InvalidBuffer as Buffer;
 

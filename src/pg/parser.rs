@@ -1,8 +1,7 @@
 //! Splitting a script with PostgreSQL's own grammar.
 
 use pgrx::pg_sys::{self, NodeTag};
-
-use super::text;
+use shardid_pg::text;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

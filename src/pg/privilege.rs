@@ -3,9 +3,9 @@
 use pgrx::PgRelation;
 use pgrx::datum::DatumWithOid;
 use pgrx::pg_sys::{self, Oid};
+use shardid_pg::text;
 
 use super::relation::Lock;
-use super::text;
 
 pub fn may_use(role: Oid, sequence: Oid) -> bool {
     // SAFETY: an unknown relation is an error.

@@ -1,29 +1,63 @@
 //! Reading a table as PostgreSQL reads its catalogs: the last committed rows and our own,
 //! with no planner, privilege check or transaction snapshot.
 
+use pgrx::datum::UnboxDatum;
 use pgrx::heap_tuple::PgHeapTuple;
 use pgrx::pg_sys::{self, Oid};
 use pgrx::{AllocatedByPostgres, FromDatum, IntoDatum, PgRelation};
+use shardid_core::id::Shard;
+use shardid_pg::error::{Error, WRONG_STATE};
+use shardid_pg::text::Text;
 
 use super::relation::Lock;
-use super::text::Text;
 use super::versions;
 
-pub struct Row<'a>(PgHeapTuple<'a, AllocatedByPostgres>);
+/// A value that is missing or does not parse is an error.
+pub struct Row<'a> {
+    tuple: PgHeapTuple<'a, AllocatedByPostgres>,
+    table: &'a str,
+}
+
+/// A type that owns its data, so that it outlives the row.
+pub trait Owned: FromDatum + IntoDatum + for<'a> UnboxDatum<As<'a> = Self> + 'static {}
+
+impl<T: FromDatum + IntoDatum + for<'a> UnboxDatum<As<'a> = T> + 'static> Owned for T {}
 
 impl Row<'_> {
-    pub fn text(&self, column: &str) -> Option<String> {
-        self.get::<Text>(column).map(String::from)
+    /// `T` is checked against the column's type.
+    pub fn nullable<T: Owned>(&self, column: &str) -> Option<T> {
+        let value = self.tuple.get_by_name(column);
+        value.unwrap_or_else(|error| self.invalid(&format!("Column {column}: {error}.")))
     }
 
-    /// `T` owns its data, so it outlives the row. Its type is checked against the column's.
-    pub fn get<T>(&self, column: &str) -> Option<T>
-    where
-        T: FromDatum + IntoDatum + for<'a> pgrx::datum::UnboxDatum<As<'a> = T> + 'static,
-    {
-        self.0
-            .get_by_name(column)
-            .unwrap_or_else(|error| panic!("cannot read column {column}: {error}"))
+    pub fn get<T: Owned>(&self, column: &str) -> T {
+        self.nullable(column).unwrap_or_else(|| self.invalid(&format!("Its {column} is null.")))
+    }
+
+    pub fn nullable_text(&self, column: &str) -> Option<String> {
+        self.nullable::<Text>(column).map(String::from)
+    }
+
+    pub fn text(&self, column: &str) -> String {
+        self.get::<Text>(column).into()
+    }
+
+    pub fn parsed<T>(&self, column: &str, parse: impl FnOnce(&str) -> Option<T>) -> T {
+        let text = self.text(column);
+        parse(&text).unwrap_or_else(|| self.invalid(&format!("Its {column} is \"{text}\".")))
+    }
+
+    pub fn shard(&self, column: &str) -> Shard {
+        let number: i32 = self.get(column);
+        Shard::new(number.into())
+            .unwrap_or_else(|| self.invalid(&format!("Its {column} is {number}.")))
+    }
+
+    pub fn invalid(&self, detail: &str) -> ! {
+        Error::new(WRONG_STATE, format!("a row of shardid.{} is not valid", self.table))
+            .detail(detail)
+            .hint("Undo the change that was made to the table by hand.")
+            .raise()
     }
 }
 
@@ -67,7 +101,8 @@ fn scan<T>(table: Oid, key: Option<i32>, mut read: impl FnMut(&Row) -> T) -> Vec
             if tuple.is_null() {
                 break;
             }
-            rows.push(read(&Row(PgHeapTuple::from_heap_tuple(table.tuple_desc(), tuple))));
+            let tuple = PgHeapTuple::from_heap_tuple(table.tuple_desc(), tuple);
+            rows.push(read(&Row { tuple, table: table.name() }));
         }
         pg_sys::systable_endscan(scan);
     }

@@ -5,11 +5,11 @@ use std::ffi::c_int;
 
 use pgrx::PgRelation;
 use pgrx::pg_sys::{self, Buffer, Oid, SysCacheIdentifier};
+use shardid_pg::text;
 
 use super::invalidation::{self, Generation};
 use super::page::{self, Locked, NO_BUFFER};
 use super::relation::{self, Lock};
-use super::text;
 use super::transaction::{self, Serial};
 use super::versions::{self, File};
 

@@ -1,12 +1,11 @@
 //! What minting needs of the transaction: that it may write, and that its commit is durable.
 
 use std::cell::Cell;
-use std::ffi::c_void;
 
-use pgrx::pg_guard;
-use pgrx::pg_sys::{self, XLogRecPtr, XactEvent};
+use pgrx::pg_sys::{self, XLogRecPtr};
+use shardid_pg::BackendLocal;
 
-use super::{BackendLocal, page, versions};
+use super::versions;
 
 /// Tells this backend's transactions apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,12 +48,6 @@ pub(super) fn require_primary() {
     unsafe { pg_sys::PreventCommandDuringRecovery(c"next_id()".as_ptr()) }
 }
 
-/// Whether the user has opened a transaction, inside which a procedure cannot commit.
-pub fn is_in_block() -> bool {
-    // SAFETY: no precondition.
-    unsafe { pg_sys::IsTransactionBlock() || pg_sys::IsSubTransaction() }
-}
-
 /// Runs `acquire` so that the locks and pins it takes belong to the top transaction.
 #[inline]
 pub(super) fn owned_by_top<T>(acquire: impl FnOnce() -> T) -> T {
@@ -76,7 +69,7 @@ pub(super) fn rely_on(lsn: XLogRecPtr) {
 
 /// A commit flushes the WAL and waits for synchronous standbys only if the transaction has
 /// an XID and wrote WAL. One that only minted may have neither, so give it both.
-fn make_commit_durable() {
+pub(super) fn make_commit_durable() {
     let lsn = RELIED_ON.get();
     if lsn == 0 {
         return;
@@ -97,23 +90,7 @@ fn make_commit_durable() {
     }
 }
 
-pub(super) fn register() {
-    // SAFETY: the callback is guarded, and a library is never unloaded.
-    unsafe { pg_sys::RegisterXactCallback(Some(on_event), std::ptr::null_mut()) }
-}
-
-#[pg_guard]
-extern "C-unwind" fn on_event(event: XactEvent::Type, _argument: *mut c_void) {
-    match event {
-        // PREPARE needs no help: it always flushes a later record, and waits for standbys.
-        XactEvent::XACT_EVENT_PRE_COMMIT => make_commit_durable(),
-        XactEvent::XACT_EVENT_COMMIT
-        | XactEvent::XACT_EVENT_PREPARE
-        | XactEvent::XACT_EVENT_ABORT => {
-            page::unpin();
-            RELIED_ON.set(0);
-            SERIAL.set(SERIAL.get() + 1);
-        }
-        _ => {}
-    }
+pub(super) fn end() {
+    RELIED_ON.set(0);
+    SERIAL.set(SERIAL.get() + 1);
 }

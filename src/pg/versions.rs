@@ -42,11 +42,6 @@ mod storage {
 
 pub use storage::*;
 
-#[cfg(feature = "pg14")]
-pub use pg_sys::EmitWarningsOnPlaceholders as reserve_setting_prefix;
-#[cfg(not(feature = "pg14"))]
-pub use pg_sys::MarkGUCPrefixReserved as reserve_setting_prefix;
-
 /// # Safety
 /// The server is not in recovery.
 pub unsafe fn flushed_lsn() -> pg_sys::XLogRecPtr {

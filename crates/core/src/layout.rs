@@ -64,6 +64,9 @@ pub struct Parts {
     pub sequence: i64,
 }
 
+/// The name of our own layout, on the database's epoch.
+pub const DEFAULT: &str = "default";
+
 /// Other people's layouts, and our variants. None may ever change.
 pub const BUILT_IN: [(&str, Layout); 8] = {
     use Order::{TimeNodeSequence, TimeSequenceNode};

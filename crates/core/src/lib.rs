@@ -1,9 +1,13 @@
-//! The arithmetic of shardid. Nothing here knows PostgreSQL or reads a clock.
+//! The arithmetic and the states of shardid. Nothing here calls PostgreSQL or reads a clock.
 
 pub mod code;
 pub mod id;
 pub mod layout;
 pub mod lease;
+pub mod names;
 pub mod rebalance;
+pub mod routing;
 pub mod scatter;
+pub mod server;
+pub mod state;
 pub mod tick;

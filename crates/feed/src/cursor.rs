@@ -7,8 +7,10 @@
 use std::fmt;
 use std::ops::{Range, RangeInclusive};
 
-use crate::error::*;
-use crate::id::{PostId, UserId};
+use pgrx::PgSqlErrorCode::ERRCODE_INVALID_TEXT_REPRESENTATION;
+use shardid_pg::error::Error;
+
+use crate::ids::{PostId, UserId};
 
 pub struct Cursor {
     pub user: UserId,
@@ -101,4 +103,42 @@ impl fmt::Display for Cursor {
 fn checksum_of(numbers: &[u64]) -> u64 {
     const PRIME: u64 = 16_777_213;
     numbers.iter().fold(1, |sum, number| (sum * 31 + number % PRIME) % PRIME)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Of posts 10 to 50, the second and the last are seen.
+    fn after_one_page() -> Cursor {
+        Cursor::start(-7, 1234).advanced(&[
+            (10, false),
+            (20, true),
+            (30, false),
+            (40, false),
+            (50, true),
+        ])
+    }
+
+    #[test]
+    fn only_unseen_candidates_are_still_to_come() {
+        let cursor = after_one_page();
+        assert_eq!(cursor.unseen, [10..=10, 30..=40]);
+        assert_eq!(cursor.span(), 10..41);
+        assert_eq!([10, 20, 35, 50].map(|post| cursor.has_seen(post)), [false, true, false, true]);
+    }
+
+    #[test]
+    fn a_seen_post_that_drops_out_is_not_covered_again() {
+        let cursor = after_one_page().advanced(&[(10, false), (30, false), (40, false)]);
+        assert!(cursor.has_seen(20));
+    }
+
+    #[test]
+    fn the_text_reads_back_and_no_part_of_it_does() {
+        let text = after_one_page().to_string();
+        let read = Cursor::decode(&text).unwrap();
+        assert_eq!((read.user, read.as_of_ms, read.unseen), (-7, 1234, after_one_page().unseen));
+        assert!((0..text.len()).all(|length| Cursor::decode(&text[..length]).is_none()));
+    }
 }

@@ -9,11 +9,12 @@
 //! same two events read whether the author is one, and whoever becomes one later has a promotion
 //! delivered. An inbox never drops a celebrity, so one who falls below the threshold needs nothing.
 
-use crate::id::{self, UserId};
-use crate::pg::{self, spi};
-use crate::shards::{Shards, Statement};
-use crate::value::Row;
-use crate::{follows, inbox, posts};
+use shardid_core::id;
+
+use crate::ids::UserId;
+use crate::shards::Shards;
+use crate::statement::Statement;
+use crate::{follows, inbox, local, pg, posts};
 
 /// The first keys of the coordinator's advisory locks.
 const EVENT_LOCKS: i64 = 0x6665_6501;
@@ -32,7 +33,7 @@ pub enum Progress {
 /// Keeps other workers away until this transaction ends. One that does many events without
 /// committing needs it, since those workers would not see its mirrors and inboxes.
 pub fn lock_queue() {
-    spi::query("SELECT pg_advisory_xact_lock($1::integer, 0)", &[QUEUE_LOCK.into()]);
+    local::run("SELECT pg_advisory_xact_lock($1::integer, 0)", &[QUEUE_LOCK.into()]);
 }
 
 /// Takes an event until this transaction ends, so a worker that dies gives it up at once.
@@ -40,20 +41,21 @@ pub fn claim(event: i64) -> bool {
     const CLAIM: &str = "
         SELECT pg_try_advisory_xact_lock_shared($1::integer, 0)
            AND pg_try_advisory_xact_lock($2::integer, hashint8($3))";
-    spi::query(CLAIM, &[QUEUE_LOCK.into(), EVENT_LOCKS.into(), event.into()]).remove(0).bool()
+    local::row(CLAIM, &[QUEUE_LOCK.into(), EVENT_LOCKS.into(), event.into()])
 }
 
 /// Does an event's work, or one batch of it. `alone` says that the whole queue is locked.
 pub fn advance(shards: &Shards, event: i64, alone: bool) -> Progress {
-    const READ: Statement = Statement::query(
-        "SELECT kind, user_id, object_id, resume_from FROM {shard}.feed_events WHERE id = $1",
-        "kind text, user_id bigint, object_id bigint, resume_from bigint",
-    );
-    let Some(mut row) = shards.run(id::shard(event), &READ, &[event.into()]).pop() else {
+    const READ: Statement<(String, UserId, i64, Option<UserId>)> = Statement::new(|shard| {
+        format!(
+            "SELECT kind, user_id, object_id, resume_from FROM {shard}.feed_events WHERE id = $1"
+        )
+    });
+    let Some((kind, user, object, resume_from)) =
+        shards.run(id::shard(event), &READ, &[event.into()]).pop()
+    else {
         return Progress::Done;
     };
-    let (kind, user, object, resume_from) =
-        (row.string(), row.int(), row.int(), row.nullable(Row::int));
     let to_followers = |deliver: &dyn Fn(&[UserId])| {
         let (followers, next) = follows::batch(shards, user, resume_from.unwrap_or(UserId::MIN));
         deliver(&followers);
@@ -72,12 +74,10 @@ pub fn advance(shards: &Shards, event: i64, alone: bool) -> Progress {
             follows::mirror(shards, user, object, event);
             follows::classify(shards, object);
         }
-        "backfill" => inbox::merge(shards, &[object], &posts::harvest(shards, &[user])),
-        "refill" => inbox::merge(
-            shards,
-            &[user],
-            &posts::harvest(shards, &follows::followees(shards, user)),
-        ),
+        "backfill" => inbox::merge(shards, &[object], &posts::recent(shards, &[user])),
+        "refill" => {
+            inbox::merge(shards, &[user], &posts::recent(shards, &follows::followees(shards, user)))
+        }
         _ => unreachable!("the table checks the kind"),
     }
     Progress::Done
@@ -86,7 +86,7 @@ pub fn advance(shards: &Shards, event: i64, alone: bool) -> Progress {
 /// Two events of one pair take turns, so that the later to finish read the later truth.
 fn lock_follow(follower: UserId, followee: UserId) {
     const LOCK: &str = "SELECT pg_advisory_xact_lock($1::integer, hash_array(ARRAY[$2, $3]))";
-    spi::query(LOCK, &[FOLLOW_LOCKS.into(), follower.into(), followee.into()]);
+    local::run(LOCK, &[FOLLOW_LOCKS.into(), follower.into(), followee.into()]);
 }
 
 /// Records progress with the work if they can commit together, and says whether they can.
@@ -102,10 +102,13 @@ pub fn record_if_local(shards: &Shards, event: i64, progress: Progress) -> bool 
 }
 
 pub fn record(shards: &Shards, event: i64, progress: Progress) {
-    const FINISH: Statement = Statement::command("DELETE FROM {shard}.feed_events WHERE id = $1");
-    const RESUME: Statement = Statement::command(
-        "UPDATE {shard}.feed_events SET resume_from = greatest(resume_from, $2) WHERE id = $1",
-    );
+    const FINISH: Statement =
+        Statement::new(|shard| format!("DELETE FROM {shard}.feed_events WHERE id = $1"));
+    const RESUME: Statement = Statement::new(|shard| {
+        format!(
+            "UPDATE {shard}.feed_events SET resume_from = greatest(resume_from, $2) WHERE id = $1"
+        )
+    });
     match progress {
         Progress::Busy => Vec::new(),
         Progress::Done => shards.run(id::shard(event), &FINISH, &[event.into()]),

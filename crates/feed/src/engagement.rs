@@ -2,40 +2,34 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::id::{self, PostId, Shard, UserId};
+use shardid_core::id::{self, Shard};
+use shardid_pg::value::Bytes;
+
+use crate::ids::{PostId, UserId};
 use crate::posts::{self, Post};
-use crate::shards::{Shards, Statement};
-use crate::value::{Row, Text};
+use crate::shards::Shards;
+use crate::statement::Statement;
 
 /// A statement that makes a `change` to the engagements of post `$1` and counts it, `sign`
 /// times, in a stripe that no other transaction holds. It returns the ID changed, or null.
-macro_rules! counted {
-    ($sign:literal, $change:literal) => {
-        Statement::query(
-            concat!(
-                "WITH changed AS (",
-                $change,
-                " RETURNING id, kind, ",
-                $sign,
-                " AS sign),
-                 delta AS (SELECT sign * (kind = 'like')::integer AS likes,
-                                  sign * (kind = 'comment')::integer AS comments,
-                                  sign * (kind = 'share')::integer AS shares FROM changed),
-                 free AS (SELECT stripe FROM {shard}.feed_counts
-                          WHERE post_id = $1 AND EXISTS (TABLE delta)
-                          LIMIT 1 FOR UPDATE SKIP LOCKED),
-                 updated AS (UPDATE {shard}.feed_counts AS counts
-                             SET likes = counts.likes + delta.likes,
-                                 comments = counts.comments + delta.comments,
-                                 shares = counts.shares + delta.shares
-                             FROM delta WHERE post_id = $1 AND stripe = (TABLE free)),
-                 inserted AS (INSERT INTO {shard}.feed_counts (post_id, likes, comments, shares)
-                              SELECT $1, * FROM delta WHERE NOT EXISTS (TABLE free))
-                 SELECT (SELECT id FROM changed) FROM {shard}.feed_posts WHERE id = $1"
-            ),
-            "id bigint",
-        )
-    };
+fn counted(shard: &str, sign: i32, change: &str) -> String {
+    format!(
+        "WITH changed AS ({change} RETURNING id, kind, {sign} AS sign),
+         delta AS (SELECT sign * (kind = 'like')::integer AS likes,
+                          sign * (kind = 'comment')::integer AS comments,
+                          sign * (kind = 'share')::integer AS shares FROM changed),
+         free AS (SELECT stripe FROM {shard}.feed_counts
+                  WHERE post_id = $1 AND EXISTS (TABLE delta)
+                  LIMIT 1 FOR UPDATE SKIP LOCKED),
+         updated AS (UPDATE {shard}.feed_counts AS counts
+                     SET likes = counts.likes + delta.likes,
+                         comments = counts.comments + delta.comments,
+                         shares = counts.shares + delta.shares
+                     FROM delta WHERE post_id = $1 AND stripe = (TABLE free)),
+         inserted AS (INSERT INTO {shard}.feed_counts (post_id, likes, comments, shares)
+                      SELECT $1, * FROM delta WHERE NOT EXISTS (TABLE free))
+         SELECT (SELECT id FROM changed) FROM {shard}.feed_posts WHERE id = $1"
+    )
 }
 
 /// Returns the engagement's ID, or `None` for a second like.
@@ -46,23 +40,25 @@ pub fn add(
     kind: &str,
     body: Option<&[u8]>,
 ) -> Option<i64> {
-    const ADD: Statement = counted!(
-        "1",
-        "INSERT INTO {shard}.feed_engagements (post_id, author_id, user_id, kind, body)
-         SELECT $1, author_id, $2, $3, $4 FROM {shard}.feed_posts WHERE id = $1
-         ON CONFLICT (post_id, user_id) WHERE kind = 'like' DO NOTHING"
-    );
-    posts::run_on(shards, post, &ADD, &[user.into(), kind.into(), body.into()])
-        .remove(0)
-        .nullable(Row::int)
+    const ADD: Statement<Option<i64>> = Statement::new(|shard| {
+        let change = format!(
+            "INSERT INTO {shard}.feed_engagements (post_id, author_id, user_id, kind, body)
+             SELECT $1, author_id, $2, $3, $4 FROM {shard}.feed_posts WHERE id = $1
+             ON CONFLICT (post_id, user_id) WHERE kind = 'like' DO NOTHING"
+        );
+        counted(shard, 1, &change)
+    });
+    posts::run_on(shards, post, &ADD, &[user.into(), kind.into(), body.into()]).remove(0)
 }
 
 pub fn unlike(shards: &Shards, user: UserId, post: PostId) -> bool {
-    const UNLIKE: Statement = counted!(
-        "-1",
-        "DELETE FROM {shard}.feed_engagements WHERE post_id = $1 AND user_id = $2 AND kind = 'like'"
-    );
-    posts::run_on(shards, post, &UNLIKE, &[user.into()]).remove(0).nullable(Row::int).is_some()
+    const UNLIKE: Statement<Option<i64>> = Statement::new(|shard| {
+        let change = format!(
+            "DELETE FROM {shard}.feed_engagements WHERE post_id = $1 AND user_id = $2 AND kind = 'like'"
+        );
+        counted(shard, -1, &change)
+    });
+    posts::run_on(shards, post, &UNLIKE, &[user.into()]).remove(0).is_some()
 }
 
 /// Each comment's ID, writer and body, newest first.
@@ -71,19 +67,20 @@ pub fn comments(
     post: PostId,
     before: i64,
     size: usize,
-) -> Vec<(i64, UserId, Text)> {
-    const COMMENTS: Statement = Statement::query(
-        "SELECT page.* FROM {shard}.feed_posts AS post
-         LEFT JOIN (SELECT id, user_id, body FROM {shard}.feed_engagements
-                    WHERE post_id = $1 AND kind = 'comment' AND id < $2
-                    ORDER BY id DESC LIMIT $3) AS page ON true
-         WHERE post.id = $1 ORDER BY page.id DESC",
-        "id bigint, user_id bigint, body text",
-    );
+) -> Vec<(i64, UserId, Bytes)> {
+    const COMMENTS: Statement<(Option<i64>, Option<UserId>, Option<Bytes>)> =
+        Statement::new(|shard| {
+            format!(
+                "SELECT page.* FROM {shard}.feed_posts AS post
+             LEFT JOIN (SELECT id, user_id, body FROM {shard}.feed_engagements
+                        WHERE post_id = $1 AND kind = 'comment' AND id < $2
+                        ORDER BY id DESC LIMIT $3) AS page ON true
+             WHERE post.id = $1 ORDER BY page.id DESC"
+            )
+        });
     let rows = posts::run_on(shards, post, &COMMENTS, &[before.into(), (size as i64).into()]);
-    rows.into_iter()
-        .filter_map(|mut row| Some((row.nullable(Row::int)?, row.int(), row.text())))
-        .collect()
+    // A post with no comment has one row of nulls.
+    rows.into_iter().filter_map(|(id, user, body)| Some((id?, user?, body?))).collect()
 }
 
 /// How often a user has engaged with the authors of these posts, from the ID `since` on.
@@ -93,13 +90,14 @@ pub fn interactions(
     posts: &[Post],
     since: i64,
 ) -> HashMap<UserId, i64> {
-    const INTERACTIONS: Statement = Statement::query(
-        "SELECT author_id, count(*) FROM {shard}.feed_engagements
-         WHERE user_id = $1 AND id >= $2 GROUP BY 1",
-        "author_id bigint, count bigint",
-    );
+    const INTERACTIONS: Statement<(i64, i64)> = Statement::new(|shard| {
+        format!(
+            "SELECT author_id, count(*) FROM {shard}.feed_engagements
+             WHERE user_id = $1 AND id >= $2 GROUP BY 1"
+        )
+    });
     let homes: BTreeSet<Shard> = posts.iter().map(|post| id::shard(post.id)).collect();
     let rows =
         shards.gather_from(&INTERACTIONS, &Vec::from_iter(homes), &[user.into(), since.into()]);
-    rows.into_iter().map(|mut row| (row.int(), row.int())).collect()
+    rows.into_iter().collect()
 }

@@ -11,11 +11,11 @@ mod backlog;
 mod cursor;
 mod delivery;
 mod engagement;
-mod error;
 mod follows;
-mod id;
+mod ids;
 mod inbox;
 mod links;
+mod local;
 #[allow(unsafe_code)]
 mod pg;
 mod posts;
@@ -25,8 +25,9 @@ mod settings;
 mod setup;
 mod shards;
 mod shortcuts;
+mod statement;
+mod subscriptions;
 mod timeline;
-mod value;
 mod worker;
 
 pgrx::pg_module_magic!(name, version);

@@ -3,18 +3,22 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use crate::error::*;
-use crate::id::{self, PostId, UserId};
-use crate::shards::{Shards, Statement};
-use crate::value::{Row, Text, Value};
+use shardid_core::id;
+use shardid_pg::error::{Error, UNKNOWN_OBJECT};
+use shardid_pg::row::FromRow;
+use shardid_pg::value::{Bytes, Value};
+
+use crate::ids::{PostId, UserId};
+use crate::shards::Shards;
+use crate::statement::Statement;
 use crate::{settings, shortcuts};
 
 pub struct Post {
     pub id: PostId,
     pub author: UserId,
     pub counts: Counts,
-    pub body: Text,
-    pub media: Option<Text>,
+    pub body: Bytes,
+    pub media: Option<Bytes>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -25,43 +29,49 @@ pub struct Counts {
 }
 
 pub fn publish(shards: &Shards, author: UserId, body: &[u8], media: Option<&[u8]>) -> PostId {
-    const PUBLISH: Statement = Statement::query(
-        "WITH post AS (INSERT INTO {shard}.feed_posts (author_id, body, media)
-                       VALUES ($1, $2, $3::jsonb) RETURNING id)
-         INSERT INTO {shard}.feed_events (kind, user_id, object_id)
-         SELECT 'post', $1, id FROM post RETURNING object_id",
-        "id bigint",
-    );
+    const PUBLISH: Statement<i64> = Statement::new(|shard| {
+        format!(
+            "WITH post AS (INSERT INTO {shard}.feed_posts (author_id, body, media)
+                           VALUES ($1, $2, $3::jsonb) RETURNING id)
+             INSERT INTO {shard}.feed_events (kind, user_id, object_id)
+             SELECT 'post', $1, id FROM post RETURNING object_id"
+        )
+    });
     let parameters = [author.into(), Some(body).into(), media.into()];
-    shards.run(shards.home(author), &PUBLISH, &parameters).remove(0).int()
+    shards.row(shards.home(author), &PUBLISH, &parameters)
 }
 
 pub fn edit(shards: &Shards, post: PostId, body: &[u8]) {
-    const EDIT: Statement = Statement::query(
-        "UPDATE {shard}.feed_posts SET body = $2 WHERE id = $1 RETURNING id",
-        "id bigint",
-    );
+    const EDIT: Statement<i64> = Statement::new(|shard| {
+        format!("UPDATE {shard}.feed_posts SET body = $2 WHERE id = $1 RETURNING id")
+    });
     run_on(shards, post, &EDIT, &[Some(body).into()]);
 }
 
 /// Its ID stays in inboxes, where readers pass over it.
 pub fn remove(shards: &Shards, post: PostId) {
-    const REMOVE: Statement = Statement::query(
-        "WITH engagements AS (DELETE FROM {shard}.feed_engagements WHERE post_id = $1),
-              counts AS (DELETE FROM {shard}.feed_counts WHERE post_id = $1)
-         DELETE FROM {shard}.feed_posts WHERE id = $1 RETURNING id",
-        "id bigint",
-    );
+    const REMOVE: Statement<i64> = Statement::new(|shard| {
+        format!(
+            "WITH engagements AS (DELETE FROM {shard}.feed_engagements WHERE post_id = $1),
+                  counts AS (DELETE FROM {shard}.feed_counts WHERE post_id = $1)
+             DELETE FROM {shard}.feed_posts WHERE id = $1 RETURNING id"
+        )
+    });
     run_on(shards, post, &REMOVE, &[]);
 }
 
 /// Runs a statement that takes a post as `$1`, and returns no row if there is no such post.
-pub fn run_on(shards: &Shards, post: PostId, statement: &Statement, others: &[Value]) -> Vec<Row> {
+pub fn run_on<R: FromRow>(
+    shards: &Shards,
+    post: PostId,
+    statement: &Statement<R>,
+    others: &[Value],
+) -> Vec<R> {
     let (shard, parameters) = (id::shard(post), [&[post.into()], others].concat());
     let rows =
         if shards.exists(shard) { shards.run(shard, statement, &parameters) } else { Vec::new() };
     if rows.is_empty() {
-        Error::new(ERRCODE_UNDEFINED_OBJECT, format!("post {post} does not exist")).raise();
+        Error::new(UNKNOWN_OBJECT, format!("post {post} does not exist")).raise();
     }
     rows
 }
@@ -75,28 +85,47 @@ pub enum Detail {
 
 /// Those of the posts that still exist, newest first.
 pub fn fetch(shards: &Shards, ids: &[PostId], detail: Detail) -> Vec<Post> {
+    /// Null for a post that has no stripe.
+    type Count = Option<i64>;
+    type Whole = (Count, Count, Count, PostId, UserId, Bytes, Option<Bytes>);
     // A row for each stripe: adding them up here is cheaper than starting an aggregate on each shard.
-    const WHOLE: Statement = Statement::query(
-        "SELECT likes, comments, shares, id, author_id, body, media FROM {shard}.feed_posts
-         LEFT JOIN LATERAL (SELECT * FROM {shard}.feed_counts WHERE post_id = id OFFSET 0) s ON true
-         WHERE id = ANY ($1)",
-        "likes bigint, comments bigint, shares bigint, id bigint, author_id bigint,
-         body text, media text",
-    )
+    const WHOLE: Statement<Whole> = Statement::new(|shard| {
+        format!(
+            "SELECT likes, comments, shares, id, author_id, body, media FROM {shard}.feed_posts
+             LEFT JOIN LATERAL (SELECT * FROM {shard}.feed_counts WHERE post_id = id OFFSET 0) s ON true
+             WHERE id = ANY ($1)"
+        )
+    })
     .or(shortcuts::whole_posts);
-    const COUNTS: Statement = Statement::query(
-        "SELECT likes, comments, shares, id, author_id FROM {shard}.feed_posts
-         LEFT JOIN LATERAL (SELECT * FROM {shard}.feed_counts WHERE post_id = id OFFSET 0) s ON true
-         WHERE id = ANY ($1)",
-        "likes bigint, comments bigint, shares bigint, id bigint, author_id bigint",
-    )
+    const COUNTS: Statement<(Count, Count, Count, PostId, UserId)> = Statement::new(|shard| {
+        format!(
+            "SELECT likes, comments, shares, id, author_id FROM {shard}.feed_posts
+             LEFT JOIN LATERAL (SELECT * FROM {shard}.feed_counts WHERE post_id = id OFFSET 0) s ON true
+             WHERE id = ANY ($1)"
+        )
+    })
     .or(shortcuts::counted_posts);
-    let statement = match detail {
-        Detail::Whole => &WHOLE,
-        Detail::Counts => &COUNTS,
+    let without_content = |(likes, comments, shares, id, author): (Count, Count, Count, _, _)| {
+        let [likes, comments, shares] = [likes, comments, shares].map(Option::unwrap_or_default);
+        Post {
+            id,
+            author,
+            counts: Counts { likes, comments, shares },
+            body: Bytes::new(),
+            media: None,
+        }
     };
-    let mut posts: Vec<Post> =
-        shards.gather_ids(statement, ids).into_iter().map(|row| read(row, detail)).collect();
+    let whole = |(likes, comments, shares, id, author, body, media)| Post {
+        body,
+        media,
+        ..without_content((likes, comments, shares, id, author))
+    };
+    let mut posts: Vec<Post> = match detail {
+        Detail::Whole => shards.gather_ids(&WHOLE, ids).into_iter().map(whole).collect(),
+        Detail::Counts => {
+            shards.gather_ids(&COUNTS, ids).into_iter().map(without_content).collect()
+        }
+    };
     posts.sort_unstable_by_key(|post| Reverse(post.id));
     posts.dedup_by(|stripe, post| {
         if stripe.id == post.id {
@@ -109,16 +138,6 @@ pub fn fetch(shards: &Shards, ids: &[PostId], detail: Detail) -> Vec<Post> {
     posts
 }
 
-fn read(mut row: Row, detail: Detail) -> Post {
-    let mut count = || row.nullable(Row::int).unwrap_or(0);
-    let counts = Counts { likes: count(), comments: count(), shares: count() };
-    let post = Post { id: row.int(), author: row.int(), counts, body: Text::new(), media: None };
-    match detail {
-        Detail::Whole => Post { body: row.text(), media: row.nullable(Row::text), ..post },
-        Detail::Counts => post,
-    }
-}
-
 /// The newest `count` IDs that these authors have within a range, newest first.
 pub fn newest(
     shards: &Shards,
@@ -126,13 +145,14 @@ pub fn newest(
     range: Range<PostId>,
     count: usize,
 ) -> Vec<PostId> {
-    const NEWEST: Statement = Statement::query(
-        "SELECT id FROM unnest($1) AS author,
-         LATERAL (SELECT id FROM {shard}.feed_posts WHERE author_id = author AND id >= $2 AND id < $3
-                  ORDER BY id DESC LIMIT $4) AS posts",
-        "id bigint",
-    );
-    const OF_FEW: Statement = NEWEST.or(shortcuts::newest_posts);
+    const NEWEST: Statement<i64> = Statement::new(|shard| {
+        format!(
+            "SELECT id FROM unnest($1) AS author,
+             LATERAL (SELECT id FROM {shard}.feed_posts WHERE author_id = author AND id >= $2 AND id < $3
+                      ORDER BY id DESC LIMIT $4) AS posts"
+        )
+    });
+    const OF_FEW: Statement<PostId> = NEWEST.or(shortcuts::newest_posts);
     // For many authors SQL is faster, because it need not visit the table.
     let statement = if authors.len() <= 32 { &OF_FEW } else { &NEWEST };
     let rows = shards.gather_users(
@@ -140,7 +160,7 @@ pub fn newest(
         authors,
         &[range.start.into(), range.end.into(), (count as i64).into()],
     );
-    newest_of(rows.into_iter().map(|mut row| row.int()).collect(), count)
+    newest_of(rows, count)
 }
 
 pub fn newest_of(mut ids: Vec<PostId>, count: usize) -> Vec<PostId> {
@@ -152,28 +172,29 @@ pub fn newest_of(mut ids: Vec<PostId>, count: usize) -> Vec<PostId> {
 
 /// What an inbox needs of some authors.
 #[derive(Default)]
-pub struct Harvest {
+pub struct RecentPosts {
     /// As many of their newest posts as an inbox keeps, newest first.
     pub ids: Vec<PostId>,
     pub celebrities: Vec<UserId>,
 }
 
-pub fn harvest(shards: &Shards, authors: &[UserId]) -> Harvest {
+pub fn recent(shards: &Shards, authors: &[UserId]) -> RecentPosts {
     // One snapshot for both: a post that it misses must be delivered, or its author listed or promoted later.
-    const HARVEST: Statement = Statement::query(
-        "SELECT ARRAY(SELECT id FROM unnest($1) AS author,
-                      LATERAL (SELECT id FROM {shard}.feed_posts WHERE author_id = author
-                               ORDER BY id DESC LIMIT $2) AS posts
-                      ORDER BY id DESC LIMIT $2) AS ids,
-                ARRAY(SELECT author_id FROM {shard}.feed_authors
-                      WHERE author_id = ANY ($1) AND celebrity) AS celebrities",
-        "ids bigint[], celebrities bigint[]",
-    );
+    const RECENT: Statement<(Vec<i64>, Vec<i64>)> = Statement::new(|shard| {
+        format!(
+            "SELECT ARRAY(SELECT id FROM unnest($1) AS author,
+                          LATERAL (SELECT id FROM {shard}.feed_posts WHERE author_id = author
+                                   ORDER BY id DESC LIMIT $2) AS posts
+                          ORDER BY id DESC LIMIT $2) AS ids,
+                    ARRAY(SELECT author_id FROM {shard}.feed_authors
+                          WHERE author_id = ANY ($1) AND celebrity) AS celebrities"
+        )
+    });
     let size = settings::inbox_size();
     let (mut ids, mut celebrities) = (Vec::new(), Vec::new());
-    for mut row in shards.gather_users(&HARVEST, authors, &[size.into()]) {
-        ids.extend(row.ints());
-        celebrities.extend(row.ints());
+    for (its_ids, its_celebrities) in shards.gather_users(&RECENT, authors, &[size.into()]) {
+        ids.extend(its_ids);
+        celebrities.extend(its_celebrities);
     }
-    Harvest { ids: newest_of(ids, size as usize), celebrities }
+    RecentPosts { ids: newest_of(ids, size as usize), celebrities }
 }

@@ -1,7 +1,9 @@
 //! The ranked feed: the newest posts of the timeline, by score.
 
+use shardid_core::id;
+
 use crate::cursor::Cursor;
-use crate::id::{self, PostId, UserId};
+use crate::ids::{self, PostId, UserId};
 use crate::posts::{self, Counts, Detail, Post};
 use crate::shards::Shards;
 use crate::timeline::Timeline;
@@ -29,7 +31,7 @@ pub fn score(age_hours: f64, counts: Counts, interactions: i64) -> f64 {
 
 pub fn page(shards: &Shards, user: UserId, after: Option<Cursor>, size: usize) -> Vec<Ranked> {
     let limit = settings::inbox_size() as usize * if after.is_some() { GROWTH } else { 1 };
-    let cursor = after.unwrap_or_else(|| Cursor::start(user, id::now_ms()));
+    let cursor = after.unwrap_or_else(|| Cursor::start(user, ids::now_ms()));
     let as_of_ms = cursor.as_of_ms;
     let mut candidates = Timeline::of(shards, user).posts(cursor.span(), limit, Detail::Counts);
     candidates.retain(|post| !cursor.has_seen(post.id));

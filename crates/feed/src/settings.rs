@@ -2,8 +2,6 @@
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
-use crate::pg;
-
 static CELEBRITY_THRESHOLD: GucSetting<i32> = GucSetting::<i32>::new(10_000);
 static INBOX_SIZE: GucSetting<i32> = GucSetting::<i32>::new(1000);
 static INBOX_EXPIRY_S: GucSetting<i32> = GucSetting::<i32>::new(7 * 24 * 3600);
@@ -53,7 +51,7 @@ pub fn define() {
             flags,
         );
     }
-    pg::settings::reserve_prefix(c"shardid_feed");
+    shardid_pg::settings::reserve_prefix(c"shardid_feed");
 }
 
 pub fn celebrity_threshold() -> i64 {

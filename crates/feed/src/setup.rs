@@ -1,7 +1,8 @@
 //! Preparing a database for the feed, and who may do so.
 
-use crate::error::*;
-use crate::pg::spi;
+use shardid_pg::error::{Error, INVALID_ARGUMENT, NOT_PERMITTED, WRONG_STATE};
+
+use crate::local;
 
 pub const SHARD_SCRIPT: &str = include_str!("../sql/shard.sql");
 
@@ -10,13 +11,10 @@ pub fn require_administrator(action: &str) {
     const RIGHT: &str = "
         SELECT has_table_privilege('shardid.shard_map', 'UPDATE'),
                quote_literal(quote_ident(current_user))";
-    let mut row = spi::query(RIGHT, &[]).remove(0);
-    if !row.bool() {
-        Error::new(ERRCODE_INSUFFICIENT_PRIVILEGE, format!("permission denied to {action}"))
-            .hint(format!(
-                "As the owner of shardid, run: SELECT shardid.grant_admin({});",
-                row.string()
-            ))
+    let (may_administer, role): (bool, String) = local::row(RIGHT, &[]);
+    if !may_administer {
+        Error::new(NOT_PERMITTED, format!("permission denied to {action}"))
+            .hint(format!("As the owner of shardid, run: SELECT shardid.grant_admin({role});"))
             .raise();
     }
 }
@@ -31,21 +29,21 @@ pub fn fix_user_kind(given: &str) {
     let kind = given.trim().to_lowercase();
     if kind != "key" && kind != "id" {
         let message = format!("\"{given}\" is not a kind of user ID");
-        Error::new(ERRCODE_INVALID_PARAMETER_VALUE, message)
+        Error::new(INVALID_ARGUMENT, message)
             .hint("Give 'id' for IDs that shardid minted, or 'key' for any other integers.")
             .raise();
     }
     let refuse = |reason: &str, remedy: &str| {
-        Error::new(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, reason)
-            .during(&format!("cannot set up the feed for users of kind '{kind}'"))
+        Error::new(WRONG_STATE, reason)
+            .about(&format!("cannot set up the feed for users of kind '{kind}'"))
             .hint(remedy)
             .raise()
     };
-    if spi::query("SELECT FROM shardid.shard_map LIMIT 1", &[]).is_empty() {
+    if local::row("SELECT NOT EXISTS (TABLE shardid.shard_map)", &[]) {
         refuse("there are no shards", "Create them first, as in: CALL shardid.create_shards(64);");
     }
-    spi::query(FIX, &[kind.as_str().into()]);
-    let fixed = spi::query("SELECT user_kind FROM feed.config", &[]).remove(0).string();
+    local::run(FIX, &[kind.as_str().into()]);
+    let fixed: String = local::row("SELECT user_kind FROM feed.config", &[]);
     if fixed != kind {
         refuse(
             &format!("the kind is fixed at '{fixed}'"),

@@ -2,94 +2,58 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::ffi::CStr;
 
-use crate::error::*;
-use crate::id::{self, Shard, UserId};
-use crate::links;
-use crate::pg::{self, spi};
-use crate::value::{Row, Value};
+use pgrx::PgSqlErrorCode::{ERRCODE_INVALID_SCHEMA_NAME, ERRCODE_UNDEFINED_TABLE};
+use shardid_core::id::{self, Shard};
+use shardid_core::server::ServerName;
+use shardid_core::state::ShardState;
+use shardid_pg::error::{Error, RETRY, UNKNOWN_OBJECT, WRONG_STATE};
+use shardid_pg::row::{self, FromRow};
+use shardid_pg::subtransaction::attempt;
+use shardid_pg::value::Value;
+use shardid_pg::{context, settings};
 
-pub const LOCAL: &str = "local";
-
-/// Every statement has an index made for it. A kept plan must use it even if the table was
-/// empty when it was planned, and workers rely on its order to lock inboxes without deadlock.
-pub const PLANNER: &[(&CStr, &CStr)] =
-    &[(c"enable_seqscan", c"off"), (c"enable_bitmapscan", c"off"), (c"jit", c"off")];
-
-/// SQL for one shard, whose schema is written `{shard}`.
-pub struct Statement {
-    pub sql: &'static str,
-    /// The result's definition, which dblink needs.
-    pub columns: &'static str,
-    shortcut: Option<Shortcut>,
-}
-
-/// A faster way to a statement's rows in a local schema.
-type Shortcut = fn(&str, &[Value]) -> Option<Vec<Row>>;
-
-impl Statement {
-    pub const fn query(sql: &'static str, columns: &'static str) -> Self {
-        Self { sql, columns, shortcut: None }
-    }
-
-    /// One whose result does not matter.
-    pub const fn command(sql: &'static str) -> Self {
-        Self::query(sql, "status text")
-    }
-
-    pub const fn or(self, shortcut: Shortcut) -> Self {
-        Self { shortcut: Some(shortcut), ..self }
-    }
-}
-
-/// A shard, and the parameters for it.
-pub type Call = (Shard, Vec<Value>);
+use crate::ids::UserId;
+use crate::statement::{Call, PLANNER, Statement};
+use crate::{links, local};
 
 #[derive(Clone, PartialEq)]
 struct Placement {
-    /// `None` for this database.
-    server: Option<String>,
-    active: bool,
+    server: ServerName,
+    is_active: bool,
 }
 
 /// The shards as one call sees them. Nothing is kept for the next, since a shard may move.
 pub struct Shards {
     /// The shard count if users are placed by key; `None` if their IDs name their shards.
-    modulus: Option<i64>,
+    shard_count: Option<i64>,
     placements: RefCell<BTreeMap<Shard, Placement>>,
-}
-
-pub fn schema(shard: Shard) -> String {
-    format!("shard_{shard:04}")
 }
 
 impl Shards {
     pub fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
-        let Some(mut row) = spi::query("SELECT shard_count FROM feed.config", &[]).pop() else {
-            Error::new(
-                ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-                "the feed is not set up in this database",
-            )
-            .hint("Run: CALL feed.setup();")
-            .raise()
+        let Some(shard_count) = local::rows("SELECT shard_count FROM feed.config", &[]).pop()
+        else {
+            Error::new(WRONG_STATE, "the feed is not set up in this database")
+                .hint("Run: CALL feed.setup();")
+                .raise()
         };
-        let shards = Self { modulus: row.nullable(Row::int), placements: RefCell::default() };
-        pg::settings::with(PLANNER, || work(&shards))
+        let shards = Self { shard_count, placements: RefCell::default() };
+        settings::with(PLANNER, || work(&shards))
     }
 
     pub fn of_user(&self, user: UserId) -> Shard {
-        match self.modulus {
-            Some(count) => (user.cast_unsigned() % count.cast_unsigned()).cast_signed(),
-            None => id::shard(user),
-        }
+        let Some(count) = self.shard_count else { return id::shard(user) };
+        Shard::for_key(user, count).unwrap_or_else(|| {
+            Error::new(WRONG_STATE, format!("feed.config has a shard count of {count}")).raise()
+        })
     }
 
     /// The shard of a user named by a caller, which may not exist.
     pub fn home(&self, user: UserId) -> Shard {
         let shard = self.of_user(user);
         if !self.exists(shard) {
-            unknown(shard).during(&format!("cannot place user {user}")).raise();
+            unknown(shard).about(&format!("cannot place user {user}")).raise();
         }
         shard
     }
@@ -99,61 +63,69 @@ impl Shards {
     }
 
     pub fn is_local(&self, shard: Shard) -> bool {
-        self.placement(shard).is_some_and(|placement| placement.server.is_none())
+        self.placement(shard).is_some_and(|placement| placement.server.is_local())
     }
 
     /// Whether a write that could be left out should be tried.
     pub fn is_writable(&self, shard: Shard) -> bool {
-        !pg::transaction::is_read_only()
-            && self.placement(shard).is_some_and(|placement| placement.active)
+        !context::is_read_only() && self.placement(shard).is_some_and(|it| it.is_active)
     }
 
     /// Each server, with its shards.
-    pub fn by_server(&self) -> Vec<(String, Vec<Shard>)> {
+    pub fn by_server(&self) -> Vec<(ServerName, Vec<Shard>)> {
         const ALL: &str = "
             SELECT server, array_agg(shard::bigint ORDER BY shard)
             FROM shardid.shard_map GROUP BY 1 ORDER BY 1";
-        spi::query(ALL, &[]).into_iter().map(|mut row| (row.string(), row.ints())).collect()
+        local::rows(ALL, &[])
     }
 
     /// A local shard runs it in this transaction, and a remote one in a transaction of its own.
-    pub fn run(&self, shard: Shard, statement: &Statement, parameters: &[Value]) -> Vec<Row> {
+    pub fn run<R: FromRow>(
+        &self,
+        shard: Shard,
+        statement: &Statement<R>,
+        parameters: &[Value],
+    ) -> Vec<R> {
         self.gather(statement, vec![(shard, parameters.into())])
+    }
+
+    /// The row of a statement that always has one.
+    pub fn row<R: FromRow>(
+        &self,
+        shard: Shard,
+        statement: &Statement<R>,
+        parameters: &[Value],
+    ) -> R {
+        row::only(self.run(shard, statement, parameters))
     }
 
     /// For a reader's housekeeping, which must not fail the read or wait long for a lock.
     pub fn run_if_possible(&self, shard: Shard, statement: &Statement, parameters: &[Value]) {
         let run = || {
-            pg::settings::with(&[(c"lock_timeout", c"10ms")], || {
-                self.run(shard, statement, parameters)
-            })
+            settings::with(&[(c"lock_timeout", c"10ms")], || self.run(shard, statement, parameters))
         };
-        match pg::transaction::attempt(run) {
-            Err(error) if !error.is_passing() => error.warn(),
+        match attempt(run) {
+            Err(error) if !is_transient(&error) => error.warn(),
             _ => {}
         }
     }
 
     /// Runs a statement on many shards, all servers at once, and returns the rows in no order.
     /// If one of several shards moves meanwhile, the others run it again.
-    fn gather(&self, statement: &Statement, calls: Vec<Call>) -> Vec<Row> {
+    fn gather<R: FromRow>(&self, statement: &Statement<R>, calls: Vec<Call>) -> Vec<R> {
         let shards: Vec<Shard> = calls.iter().map(|(shard, _)| *shard).collect();
         self.following_moves(&shards, || {
-            let mut by_server: BTreeMap<String, Vec<&Call>> = BTreeMap::new();
-            let mut here = Vec::new();
+            let mut by_server: BTreeMap<ServerName, Vec<&Call>> = BTreeMap::new();
             for call in &calls {
-                match self.server(call.0) {
-                    None => here.push(call),
-                    Some(server) => by_server.entry(server).or_default().push(call),
-                }
+                by_server.entry(self.server(call.0)).or_default().push(call);
             }
-            let start =
-                |(server, calls): (String, Vec<_>)| links::start(&server, statement, &calls);
-            let pending: Vec<_> = by_server.into_iter().map(start).collect();
-            let mut rows: Vec<Row> = here
+            let here = by_server.remove(&ServerName::LOCAL).unwrap_or_default();
+            let pending: Vec<_> = by_server
                 .iter()
-                .flat_map(|(shard, parameters)| run_here(*shard, statement, parameters))
+                .map(|(server, calls)| links::start(server, statement, calls))
                 .collect();
+            let mut rows: Vec<R> =
+                here.into_iter().flat_map(|call| statement.run_here(call)).collect();
             rows.extend(pending.into_iter().flat_map(|wait| wait()));
             rows
         })
@@ -167,50 +139,50 @@ impl Shards {
             shards.iter().filter_map(|shard| self.placement(*shard)).collect()
         };
         let before = read_map();
-        if before.iter().all(|placement| placement.active && placement.server.is_none()) {
+        if before.iter().all(|placement| placement.is_active && placement.server.is_local()) {
             return work();
         }
-        let error = match pg::transaction::attempt(&work) {
+        let error = match shardid_remote::try_scope(&work) {
             Ok(result) => return result,
-            Err(error) if error.may_be_misdirected() => error,
+            Err(error) if may_be_misdirected(&error) => error,
             Err(error) => error.raise(),
         };
         self.placements.borrow_mut().clear();
         if read_map() != before {
             return self.following_moves(shards, work);
         }
-        match shards.iter().zip(&before).find(|(_, placement)| !placement.active) {
-            Some((shard, _)) => handed_over(*shard).raise(),
+        match shards.iter().zip(&before).find(|(_, placement)| !placement.is_active) {
+            Some((shard, _)) => Error::handed_over(*shard).raise(),
             None => error.raise(),
         }
     }
 
     /// Gathers with each shard's users as `$1`, followed by the other parameters.
-    pub fn gather_users(
+    pub fn gather_users<R: FromRow>(
         &self,
-        statement: &Statement,
+        statement: &Statement<R>,
         users: &[UserId],
         others: &[Value],
-    ) -> Vec<Row> {
+    ) -> Vec<R> {
         self.gather(statement, grouped(users, |user| self.of_user(user), others))
     }
 
     /// Gathers with each shard's own IDs as `$1`.
-    pub fn gather_ids(&self, statement: &Statement, ids: &[i64]) -> Vec<Row> {
+    pub fn gather_ids<R: FromRow>(&self, statement: &Statement<R>, ids: &[i64]) -> Vec<R> {
         self.gather(statement, grouped(ids, id::shard, &[]))
     }
 
     /// Gathers with the same parameters everywhere.
-    pub fn gather_from(
+    pub fn gather_from<R: FromRow>(
         &self,
-        statement: &Statement,
+        statement: &Statement<R>,
         shards: &[Shard],
         parameters: &[Value],
-    ) -> Vec<Row> {
+    ) -> Vec<R> {
         self.gather(statement, shards.iter().map(|shard| (*shard, parameters.into())).collect())
     }
 
-    fn server(&self, shard: Shard) -> Option<String> {
+    fn server(&self, shard: Shard) -> ServerName {
         self.placement(shard).unwrap_or_else(|| unknown(shard).raise()).server
     }
 
@@ -220,27 +192,32 @@ impl Shards {
     }
 
     fn locate(&self, shards: &[Shard]) {
-        const PLACEMENTS: &str = "
-            SELECT shard::bigint, nullif(server, 'local'), state = 'active'
-            FROM shardid.shard_map WHERE shard = ANY ($1)";
+        const PLACEMENTS: &str =
+            "SELECT shard, server, state FROM shardid.shard_map WHERE shard = ANY ($1)";
         let mut placements = self.placements.borrow_mut();
-        let missing: Vec<Shard> =
-            shards.iter().copied().filter(|shard| !placements.contains_key(shard)).collect();
+        let missing = shards.iter().filter(|shard| !placements.contains_key(shard));
+        let missing: Vec<i64> = missing.map(|shard| shard.number().into()).collect();
         if !missing.is_empty() {
-            for mut row in spi::query(PLACEMENTS, &[Value::Ints(missing)]) {
-                placements.insert(
-                    row.int(),
-                    Placement { server: row.nullable(Row::string), active: row.bool() },
-                );
+            let rows: Vec<(Shard, ServerName, ShardState)> =
+                local::rows(PLACEMENTS, &[Value::Ints(missing)]);
+            for (shard, server, state) in rows {
+                placements
+                    .insert(shard, Placement { server, is_active: state == ShardState::Active });
             }
         }
     }
 }
 
-fn run_here(shard: Shard, statement: &Statement, parameters: &[Value]) -> Vec<Row> {
-    let schema = schema(shard);
-    let rows = statement.shortcut.and_then(|shortcut| shortcut(&schema, parameters));
-    rows.unwrap_or_else(|| spi::query_with(statement.sql, &[("{shard}", &schema)], parameters))
+/// Whether it comes of a lock or of a shard's handover, so that trying again will help.
+pub fn is_transient(error: &Error) -> bool {
+    error.is(RETRY) || error.is_lock_conflict()
+}
+
+/// Whether a statement would get it from a server that does not own the shard.
+pub fn may_be_misdirected(error: &Error) -> bool {
+    [ERRCODE_UNDEFINED_TABLE, ERRCODE_INVALID_SCHEMA_NAME, WRONG_STATE]
+        .into_iter()
+        .any(|it| error.is(it))
 }
 
 fn grouped(keys: &[i64], shard_of: impl Fn(i64) -> Shard, others: &[Value]) -> Vec<Call> {
@@ -253,10 +230,5 @@ fn grouped(keys: &[i64], shard_of: impl Fn(i64) -> Shard, others: &[Value]) -> V
 }
 
 fn unknown(shard: Shard) -> Error {
-    Error::new(ERRCODE_UNDEFINED_OBJECT, format!("shard {shard} does not exist"))
-}
-
-fn handed_over(shard: Shard) -> Error {
-    Error::new(ERRCODE_T_R_SERIALIZATION_FAILURE, format!("shard {shard} is being handed over"))
-        .hint("Retry the transaction.")
+    Error::new(UNKNOWN_OBJECT, format!("shard {shard} does not exist"))
 }

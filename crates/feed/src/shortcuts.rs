@@ -4,19 +4,20 @@
 //! the reading. Each function returns the rows of the statement that names it, or `None` to
 //! leave it to that statement.
 
-use crate::pg::index::{Key, Reader};
-use crate::value::{Row, Value};
+use shardid_pg::value::Value;
 
-pub fn whole_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
+use crate::pg::index::{Key, Reader};
+
+pub fn whole_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Vec<Value>>> {
     posts(schema, parameters, &["id", "author_id", "body", "media"])
 }
 
-pub fn counted_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
+pub fn counted_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Vec<Value>>> {
     posts(schema, parameters, &["id", "author_id"])
 }
 
 /// Each post's stripes, or nulls if it has none, followed by its `columns`.
-fn posts(schema: &str, parameters: &[Value], columns: &[&str]) -> Option<Vec<Row>> {
+fn posts(schema: &str, parameters: &[Value], columns: &[&str]) -> Option<Vec<Vec<Value>>> {
     let [Value::Ints(ids)] = parameters else { return None };
     let mut posts = Reader::open(schema, c"feed_posts", c"feed_posts_pkey", columns)?;
     let kinds = ["likes", "comments", "shares"];
@@ -28,12 +29,12 @@ fn posts(schema: &str, parameters: &[Value], columns: &[&str]) -> Option<Vec<Row
         if stripes.is_empty() {
             stripes.push(vec![Value::Null; kinds.len()]);
         }
-        rows.extend(stripes.iter().map(|stripe| Row::new([&stripe[..], &post].concat())));
+        rows.extend(stripes.iter().map(|stripe| [&stripe[..], &post].concat()));
     }
     Some(rows)
 }
 
-pub fn newest_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
+pub fn newest_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Vec<Value>>> {
     let [Value::Ints(authors), Value::Int(from), Value::Int(before), Value::Int(count)] =
         parameters
     else {
@@ -44,13 +45,13 @@ pub fn newest_posts(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
         let keys = [Key::Equal(1, *author), Key::AtLeast(2, *from), Key::Below(2, *before)];
         posts.last(keys, *count as usize)
     };
-    Some(authors.iter().flat_map(newest).map(Row::new).collect())
+    Some(authors.iter().flat_map(newest).collect())
 }
 
-pub fn followed(schema: &str, parameters: &[Value]) -> Option<Vec<Row>> {
+pub fn followed(schema: &str, parameters: &[Value]) -> Option<Vec<Vec<Value>>> {
     let [Value::Int(follower), Value::Ints(authors)] = parameters else { return None };
     let mut follows =
         Reader::open(schema, c"feed_follows", c"feed_follows_pkey", &["followee_id"])?;
     let find = |author: &i64| follows.last([Key::Equal(1, *follower), Key::Equal(2, *author)], 1);
-    Some(authors.iter().flat_map(find).map(Row::new).collect())
+    Some(authors.iter().flat_map(find).collect())
 }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use crate::follows;
-use crate::id::{PostId, UserId};
+use crate::ids::{PostId, UserId};
 use crate::inbox::{self, Inbox};
 use crate::posts::{self, Detail, Post};
 use crate::shards::Shards;

@@ -5,12 +5,15 @@
 
 use std::time::{Duration, Instant};
 
+use pgrx::PgSqlErrorCode::{ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, ERRCODE_UNDEFINED_TABLE};
 use pgrx::bgworkers::{BackgroundWorker, BackgroundWorkerBuilder, DynamicBackgroundWorker};
 use pgrx::pg_sys::Oid;
+use shardid_pg::error::{Error, OrRaise, WRONG_STATE};
+use shardid_pg::session;
 
-use crate::error::*;
+use crate::local;
+use crate::pg::process;
 use crate::pg::transaction::Transactions;
-use crate::pg::{process, spi};
 use crate::queue::Sweep;
 use crate::shards::Shards;
 
@@ -61,21 +64,21 @@ fn running() -> Vec<i64> {
     const RUNNING: &str = "
         SELECT ARRAY(SELECT pid::bigint FROM pg_stat_activity
                      WHERE datname = current_database() AND backend_type = $1)";
-    spi::query("SELECT pg_stat_clear_snapshot()", &[]);
-    spi::query(RUNNING, &[WORKER.into()]).remove(0).ints()
+    local::run("SELECT pg_stat_clear_snapshot()", &[]);
+    local::row(RUNNING, &[WORKER.into()])
 }
 
 /// Starts a worker as the current role, and waits until it has connected.
 pub fn start() -> i32 {
     Shards::with(|_| ());
-    let worker = spawn(WORKER, process::database(), process::user());
+    let worker = spawn(WORKER, process::database(), session::user());
     while let Ok(pid) = worker.wait_for_startup() {
         if running().contains(&pid.into()) {
             return pid;
         }
         process::sleep(Duration::from_millis(5));
     }
-    Error::new(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "the worker stopped as it started")
+    Error::new(WRONG_STATE, "the worker stopped as it started")
         .hint("The server's log says why. The current role must be able to log in.")
         .raise()
 }
@@ -83,7 +86,7 @@ pub fn start() -> i32 {
 /// Stops this database's workers, waits until they have gone, and says how many there were.
 pub fn stop() -> usize {
     let workers = running();
-    spi::query(
+    local::run(
         "SELECT pg_terminate_backend(pid::integer) FROM unnest($1) AS pid",
         &[workers[..].into()],
     );
@@ -101,12 +104,12 @@ pub fn worker_main() {
         match work_once(&mut transactions, &mut next_expiry) {
             Ok(nap) => process::sleep(nap),
             Err(error)
-                if error.code == ERRCODE_UNDEFINED_TABLE && !has_extension(&mut transactions) =>
+                if error.is(ERRCODE_UNDEFINED_TABLE) && !has_extension(&mut transactions) =>
             {
                 return;
             }
             Err(error) => {
-                error.during("feed delivery is held up").warn();
+                error.about("feed delivery is held up").warn();
                 process::sleep(NAP_AFTER_FAILURE);
             }
         }
@@ -133,8 +136,10 @@ fn work_once(
 }
 
 fn has_extension(transactions: &mut Transactions) -> bool {
-    let find = || spi::query("SELECT FROM pg_extension WHERE extname = 'shardid_feed'", &[]);
-    transactions.run(find).is_ok_and(|rows| !rows.is_empty())
+    let find = || {
+        local::row("SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'shardid_feed')", &[])
+    };
+    transactions.run(find).unwrap_or(false)
 }
 
 pub fn register_launcher() {
@@ -142,7 +147,7 @@ pub fn register_launcher() {
 }
 
 pub fn launcher_main() {
-    for database in connect().run(process::databases).unwrap_or_else(|error| error.raise()) {
+    for database in connect().run(process::databases).or_raise() {
         // Whatever becomes of one scout, the next database gets its own.
         _ = spawn("shardid_feed scout", database, Oid::INVALID).wait_for_shutdown();
     }
@@ -156,10 +161,8 @@ pub fn scout_main() {
     const ROLE: &str = "SELECT quote_ident(set_up_by)::regrole::oid::bigint FROM feed.config";
     let mut transactions = connect();
     if has_extension(&mut transactions) {
-        let rows = transactions.run(|| spi::query(ROLE, &[])).unwrap_or_else(|error| error.raise());
-        for mut row in rows {
-            let role = Oid::from_u32(row.int() as u32);
-            _ = spawn(WORKER, process::database(), role).wait_for_startup();
+        for role in transactions.run(|| local::rows::<i64>(ROLE, &[])).or_raise() {
+            _ = spawn(WORKER, process::database(), Oid::from_u32(role as u32)).wait_for_startup();
         }
     }
 }

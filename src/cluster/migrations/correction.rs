@@ -1,10 +1,12 @@
 //! Replacing a stored script.
 
+use shardid_pg::error::{Error, WRONG_STATE};
+use shardid_pg::spi;
+
+use super::progress;
 use super::script::{self, Part};
-use super::{Migration, checked_parts, unknown};
-use crate::cluster::{moves, steps};
-use crate::error::{Error, WRONG_STATE};
-use crate::spi;
+use crate::catalog::{Migration, Move};
+use crate::cluster::step;
 
 /// Raises if any shard has run what would change.
 pub(super) fn correct(stored: &Migration, script: &str) {
@@ -13,7 +15,7 @@ pub(super) fn correct(stored: &Migration, script: &str) {
         old.iter().zip(&new).take_while(|(old, new)| old.sql.trim() == new.sql.trim()).count();
     // Only a script that runs in parts can take up from the middle, and it needs a part to end with.
     let kept = if script::needs_own_connection(&new) { alike.min(new.len() - 1) } else { 0 };
-    if let Some(shard) = stored.first_reached(kept) {
+    if let Some(shard) = progress::first_reached(stored, kept) {
         Error::new(
             WRONG_STATE,
             format!("migration \"{}\" has already run with another script", stored.name),
@@ -35,12 +37,10 @@ pub(super) fn correct(stored: &Migration, script: &str) {
 /// Replaces a script even though shards have run it.
 pub fn amend(name: &str, script: &str) {
     let action = format!("amend migration \"{name}\"");
-    steps::begin(&action);
-    moves::require_none_unfinished(&action);
-    let Some(stored) = Migration::all().into_iter().find(|it| it.name == name) else {
-        unknown(name)
-    };
-    let (old, new) = (script::parts(&stored.script), checked_parts(name, script));
+    step::begin(&action);
+    Move::require_none_unfinished(&action);
+    let stored = Migration::named(name).unwrap_or_else(|| Migration::unknown(name).raise());
+    let (old, new) = (script::parts(&stored.script), script::checked_parts(name, script));
     let kinds = |parts: &[Part]| parts.iter().map(|part| part.kind).collect::<Vec<_>>();
     if !stored.is_finished && kinds(&old) != kinds(&new) {
         Error::new(WRONG_STATE, format!("cannot {action}: the new script runs in other parts"))

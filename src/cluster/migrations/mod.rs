@@ -2,51 +2,50 @@
 
 mod concurrent;
 pub mod correction;
-mod history;
+mod progress;
 mod rewrites;
 mod script;
 pub mod shard;
 
-use pgrx::PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE;
 use shardid_core::id::Shard;
+use shardid_core::server::ServerName;
+use shardid_pg::error::{Error, WRONG_STATE};
+use shardid_pg::spi;
 
-pub use self::history::{Migration, Version};
-use self::script::Part;
-use super::foreign::{self, Login};
-use super::node::{self, Node};
-use super::routers::{self, Router, columns, guard};
-use super::{moves, servers, steps};
-use crate::catalog::{LOCAL, Placement};
-use crate::error::{Error, UNKNOWN_OBJECT, WRONG_STATE};
-use crate::pg::failure::attempt;
-use crate::spi::{self, quote_literal};
+use super::routers::{following, route_check};
+use super::rpc::foreign::{self, Login};
+use super::rpc::{self, Connection, calls};
+use super::step;
+use crate::catalog::{Migration, Move, Placement, Router, map};
+
+pub use self::progress::Version;
 
 /// Stores the script, or its correction. With none, the stored one is meant. Says whether to go on.
 pub fn begin(name: &str, script: Option<&str>, can_commit: bool) -> bool {
     let action = format!("run migration \"{name}\"");
-    steps::begin(&action);
-    let stored = Migration::all().into_iter().find(|it| it.name == name);
+    step::begin(&action);
+    let stored = Migration::named(name);
     let Some(script) = script.or(stored.as_ref().map(|it| it.script.as_str())) else {
-        unknown(name)
+        Migration::unknown(name).raise()
     };
     let is_unchanged = stored.as_ref().is_some_and(|it| it.script.trim() == script.trim());
-    let parts = checked_parts(name, script);
+    let parts = script::checked_parts(name, script);
     if is_unchanged && stored.as_ref().is_some_and(|it| it.is_finished) {
         // There is nothing to do, but for a shard that was made anew since.
-        return can_commit && moves::Move::unfinished().is_empty();
+        return can_commit && Move::unfinished().is_empty();
     }
 
-    moves::require_none_unfinished(&action);
-    routers::require_none_unfinished(&action);
+    Move::require_none_unfinished(&action);
+    Router::require_none_unfinished(&action);
     if !Router::in_service().is_empty() {
-        steps::require_commits(can_commit, "migrate shards that have routers");
+        step::require_commits(can_commit, "migrate shards that have routers");
     }
-    let owners = servers::owners();
-    if owners.iter().any(|server| server != LOCAL) {
-        steps::require_commits(can_commit, "migrate shards on other servers");
+    let owners = map::owners();
+    if owners.iter().any(|server| !server.is_local()) {
+        step::require_commits(can_commit, "migrate shards on other servers");
     }
-    if script::needs_own_connection(&parts) && owners.iter().any(|server| server == LOCAL) {
-        steps::require_commits(
+    if script::needs_own_connection(&parts) && owners.iter().any(ServerName::is_local) {
+        step::require_commits(
             can_commit,
             "run a script that builds an index concurrently, reindexes or vacuums",
         );
@@ -66,29 +65,10 @@ pub fn begin(name: &str, script: Option<&str>, can_commit: bool) -> bool {
     true
 }
 
-fn checked_parts(name: &str, script: &str) -> Vec<Part> {
-    let parts = attempt(|| script::parts(script))
-        .unwrap_or_else(|failure| failure.about(&format!("migration \"{name}\"")).raise());
-    if name.is_empty() || parts.is_empty() {
-        Error::new(
-            ERRCODE_INVALID_PARAMETER_VALUE,
-            format!("migration \"{name}\" needs a name and at least one statement"),
-        )
-        .raise();
-    }
-    parts
-}
-
-fn unknown(name: &str) -> ! {
-    Error::new(UNKNOWN_OBJECT, format!("migration \"{name}\" is not stored"))
-        .hint("Give its script: CALL shardid.migrate(name, script);")
-        .raise()
-}
-
 /// Raises if a migration is half done. One that reached no shard is forgotten instead.
 pub fn require_none_unfinished(action: &str) {
     let Some(last) = Migration::all().pop().filter(|it| !it.is_finished) else { return };
-    if last.first_reached(0).is_some() {
+    if progress::first_reached(&last, 0).is_some() {
         Error::new(
             WRONG_STATE,
             format!("cannot {action}: migration \"{}\" is unfinished", last.name),
@@ -102,31 +82,31 @@ pub fn require_none_unfinished(action: &str) {
 
 /// Does one batch on each server, and says whether more remains.
 pub fn step(name: &str, can_commit: bool) -> bool {
-    steps::begin(&format!("run migration \"{name}\""));
+    step::begin(&format!("run migration \"{name}\""));
     let history = Migration::all();
-    let Some(goal) = history.iter().find(|it| it.name == name) else { unknown(name) };
-    let holders: Vec<(String, Node)> = servers::owners()
-        .into_iter()
-        .map(|server| (server.clone(), Node::reach(&server)))
-        .collect();
+    let Some(goal) = history.iter().find(|it| it.name == name) else {
+        Migration::unknown(name).raise()
+    };
+    let owners: Vec<(ServerName, Connection)> =
+        map::owners().into_iter().map(|server| (server.clone(), Connection::to(&server))).collect();
     let versions: Vec<Vec<Version>> =
-        holders.iter().map(|(_, node)| Version::all_on(node)).collect();
+        owners.iter().map(|(_, connection)| Version::all_on(connection)).collect();
     let oldest = versions.iter().flatten().map(|it| it.version).min().unwrap_or(goal.version);
     let Some(next) = history.iter().find(|it| it.version > oldest && it.version <= goal.version)
     else {
         return finish(goal);
     };
-    let mut ahead = holders.iter().zip(&versions).filter_map(|((_, node), versions)| {
-        Some((node, versions.iter().find(|it| it.version > oldest)?.shard))
+    let mut ahead = owners.iter().zip(&versions).filter_map(|((_, connection), versions)| {
+        Some((connection, versions.iter().find(|it| it.version > oldest)?.shard))
     });
-    if ahead.next().is_some_and(|(node, shard)| columns::follow_drops(node, shard)) {
+    if ahead.next().is_some_and(|(connection, shard)| following::follow_drops(connection, shard)) {
         return true;
     }
 
     let parts = script::parts(&next.script);
-    let due: Vec<(&(String, Node), Vec<&Version>)> = (holders.iter().zip(&versions))
-        .map(|(holder, versions)| {
-            (holder, versions.iter().filter(|it| it.version == oldest).collect::<Vec<_>>())
+    let due: Vec<(&(ServerName, Connection), Vec<&Version>)> = (owners.iter().zip(&versions))
+        .map(|(owner, versions)| {
+            (owner, versions.iter().filter(|it| it.version == oldest).collect::<Vec<_>>())
         })
         .filter(|(_, due)| !due.is_empty())
         .collect();
@@ -135,21 +115,12 @@ pub fn step(name: &str, can_commit: bool) -> bool {
             let ((server, _), _) = &due[0];
             concurrent::apply_batch(server, next, &parts, may_rewrite)
         } else {
-            let call = format!(
-                "shardid.node_migrate({}, {}, {}, {can_commit}, {may_rewrite})",
-                next.version,
-                quote_literal(&next.name),
-                quote_literal(&next.script)
-            );
-            let jobs: Vec<(&Node, String)> =
-                due.iter().map(|((_, node), _)| (node, call.clone())).collect();
-            node::in_parallel(&jobs)
-                .into_iter()
-                .filter_map(|count| count?.parse::<usize>().ok())
-                .sum()
+            let call = calls::migrate(next, can_commit, may_rewrite);
+            let jobs: Vec<_> = due.iter().map(|((_, connection), _)| (connection, &call)).collect();
+            rpc::in_parallel(&jobs).into_iter().sum()
         }
     };
-    let Some(applied) = rewrites::allowing_for(next, apply) else { return true };
+    let Some(applied) = rewrites::apply_safely(next, apply) else { return true };
     let done = versions.iter().flatten().filter(|it| it.version > oldest).count() + applied;
     let waiting = if applied == 0 { ", waiting for other transactions" } else { "" };
     pgrx::notice!(
@@ -162,8 +133,8 @@ pub fn step(name: &str, can_commit: bool) -> bool {
 
 fn finish(migration: &Migration) -> bool {
     if let Some(first) = Placement::of(Shard::ZERO).filter(|_| !migration.is_finished) {
-        columns::follow(&Node::reach(&first.server), first.shard);
-        guard::restore_all();
+        following::follow(&Connection::to(&first.server), first.shard);
+        route_check::restore_all();
     }
     spi::run(
         "UPDATE shardid.migrations SET finished = true WHERE version = $1 AND NOT finished",

@@ -2,34 +2,34 @@
 //! it waits for the table. So a router's statement would miss rows, unless the routers are held.
 //! Only running a script shows whether it rewrites, and holding them for every script would cost too much.
 
+use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::Oid;
 use shardid_core::id::Shard;
+use shardid_pg::error::Error;
+use shardid_pg::spi;
+use shardid_pg::subtransaction::attempt;
 
-use super::Migration;
-use crate::cluster::patience;
-use crate::cluster::routers::Router;
-use crate::error::{Error, WRONG_STATE};
-use crate::pg::failure::attempt;
-use crate::spi;
+use crate::catalog::{Migration, Router};
+use crate::cluster::lock_retry;
+use crate::cluster::routers::partitions;
 
-const REFUSAL: &str = "the script rewrites a table while the routers are open";
+/// How a shard says that it must rewrite a table. PostgreSQL itself never raises this one.
+const MUST_REWRITE: PgSqlErrorCode = PgSqlErrorCode::ERRCODE_S_R_E_MODIFYING_SQL_DATA_NOT_PERMITTED;
 
 /// The coordinator's side. `apply` is told whether it may rewrite, and `None` means that it had to.
-pub fn allowing_for<T>(migration: &Migration, apply: impl FnOnce(bool) -> T) -> Option<T> {
+pub fn apply_safely<T>(migration: &Migration, apply: impl FnOnce(bool) -> T) -> Option<T> {
     let routers = Router::in_service();
     if routers.is_empty() {
         return Some(apply(true));
     }
     if migration.rewrites {
-        patience::here("the routers", || routers.iter().for_each(Router::lock));
+        lock_retry::here("the routers", || routers.iter().for_each(partitions::lock));
         return Some(apply(true));
     }
-    let failure = match attempt(|| apply(false)) {
+    match attempt(|| apply(false)) {
         Ok(applied) => return Some(applied),
-        Err(failure) => failure,
-    };
-    if !failure.message.ends_with(REFUSAL) {
-        failure.raise();
+        Err(error) if error.is(MUST_REWRITE) => {}
+        Err(error) => error.raise(),
     }
     pgrx::notice!(
         "migration \"{}\" rewrites a table, so the routers wait for each batch",
@@ -55,6 +55,6 @@ pub fn forbidden(shard: Shard, work: impl FnOnce()) {
     let before = files();
     work();
     if files().iter().any(|now| before.iter().any(|old| old.0 == now.0 && old.1 != now.1)) {
-        Error::new(WRONG_STATE, REFUSAL).raise();
+        Error::new(MUST_REWRITE, "the script rewrites a table while the routers are open").raise();
     }
 }

@@ -1,9 +1,8 @@
 //! A script as the parts in which it runs.
 
-use pgrx::PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE;
+use shardid_pg::error::{Error, INVALID_ARGUMENT};
+use shardid_pg::subtransaction::{self, attempt};
 
-use crate::error::Error;
-use crate::pg::failure::attempt;
 use crate::pg::parser::{self, Kind};
 
 /// Ordinary statements that share a transaction, or one statement that cannot be in any.
@@ -17,13 +16,13 @@ pub fn parts(script: &str) -> Vec<Part> {
     for (sql, kind) in parser::statements(script) {
         match (kind, parts.last_mut()) {
             (Kind::TransactionControl, _) => Error::new(
-                ERRCODE_INVALID_PARAMETER_VALUE,
+                INVALID_ARGUMENT,
                 format!("a script cannot control transactions, as with: {}", sql.trim()),
             )
             .hint("Leave it out: the script runs in a transaction of its own.")
             .raise(),
             (Kind::Nameless, _) => Error::new(
-                ERRCODE_INVALID_PARAMETER_VALUE,
+                INVALID_ARGUMENT,
                 format!("an index that is built concurrently needs a name: {}", sql.trim()),
             )
             .detail("After an interruption, one without would be built twice.")
@@ -33,6 +32,19 @@ pub fn parts(script: &str) -> Vec<Part> {
             }
             _ => parts.push(Part { sql, kind }),
         }
+    }
+    parts
+}
+
+/// The parts of a script that is about to be stored as migration `name`.
+pub fn checked_parts(name: &str, script: &str) -> Vec<Part> {
+    let parts = subtransaction::about(&format!("migration \"{name}\""), || parts(script));
+    if name.is_empty() || parts.is_empty() {
+        Error::new(
+            INVALID_ARGUMENT,
+            format!("migration \"{name}\" needs a name and at least one statement"),
+        )
+        .raise();
     }
     parts
 }
@@ -55,9 +67,7 @@ pub fn for_new_shard(script: &str) -> String {
 fn without_concurrently(statement: &str) -> String {
     const KEYWORD: &str = "concurrently";
     let is_ordinary = |sql: &String| {
-        attempt(|| matches!(parser::statements(sql)[..], [(_, Kind::Ordinary)]))
-            .map_err(|failure| failure.unless_cancelled())
-            .unwrap_or(false)
+        attempt(|| matches!(parser::statements(sql)[..], [(_, Kind::Ordinary)])).unwrap_or(false)
     };
     (statement.to_ascii_lowercase().match_indices(KEYWORD))
         .map(|(at, _)| format!("{} {}", &statement[..at], &statement[at + KEYWORD.len()..]))

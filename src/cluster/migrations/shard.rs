@@ -3,18 +3,17 @@
 use std::time::Duration;
 
 use shardid_core::id::Shard;
+use shardid_pg::subtransaction::{self, attempt};
+use shardid_pg::{plan, spi, wait};
 
-use super::{Migration, rewrites};
-use crate::catalog;
-use crate::cluster::patience::{self, Wait};
-use crate::cluster::{batch, shards};
-use crate::pg::failure::attempt;
+use super::{rewrites, script};
+use crate::catalog::{self, Migration};
+use crate::cluster::batch;
+use crate::cluster::lock_retry::LockTimeout;
 use crate::pg::relation::{self, Lock};
-use crate::pg::{clock, context};
-use crate::spi;
 
 /// Long enough for PostgreSQL to cancel an autovacuum that is in the way.
-const LONGEST_WAIT: Wait = Wait(Duration::from_secs(2));
+const LOCK_TIMEOUT: LockTimeout = LockTimeout(Duration::from_secs(2));
 
 /// Takes turns with a batch that a dead coordinator may have left running.
 pub fn lock_versions() {
@@ -31,41 +30,55 @@ pub fn entering(shard: Shard, extension_schema: &str) -> String {
 
 /// Runs SQL of migration `name` with the shard first on the `search_path`.
 pub fn run(shard: Shard, name: &str, sql: &str, may_rewrite: bool) {
-    let entering = entering(shard, &shards::extension_schema());
+    let entering = entering(shard, &catalog::extension_schema());
     let work = || {
-        context::with_own_settings(|| {
+        shardid_pg::settings::with(&[], || {
             spi::run(&entering, &[]);
             spi::run(sql, &[]);
         });
     };
-    attempt(|| if may_rewrite { work() } else { rewrites::forbidden(shard, work) })
-        .unwrap_or_else(|failure| failure.about(&failed(name, shard)).raise());
+    subtransaction::about(&failed(name, shard), || {
+        if may_rewrite { work() } else { rewrites::forbidden(shard, work) }
+    });
 }
 
 pub fn failed(name: &str, shard: Shard) -> String {
     format!("migration \"{name}\" failed on shard {shard}")
 }
 
-/// Brings a new shard up to date.
-pub fn replay(shard: Shard, history: &[Migration]) {
-    for migration in history {
-        run(shard, &migration.name, migration.for_new_shard(), true);
+/// The stored scripts, by name, in the form that brings a new shard up to date.
+pub struct Replay<'a>(Vec<(&'a str, String)>);
+
+impl<'a> Replay<'a> {
+    pub fn of(history: &'a [Migration]) -> Self {
+        Self(
+            history
+                .iter()
+                .map(|it| (it.name.as_str(), script::for_new_shard(&it.script)))
+                .collect(),
+        )
     }
-    record(shard, history.len() as i32);
+
+    pub fn run_in(&self, shard: Shard) {
+        for (name, script) in &self.0 {
+            run(shard, name, script, true);
+        }
+        record(shard, self.0.len() as i32);
+    }
 }
 
 /// Like `apply_batch`, but gives way to traffic that it is deadlocked with, perhaps through
 /// another server. A `lock_timeout` of the user's own is an error as usual.
 pub fn offer_batch(version: i32, name: &str, script: &str, may_rewrite: bool) -> usize {
-    if !spi::holds("SELECT current_setting('lock_timeout') = '0'", &[]) {
+    if shardid_pg::settings::get(c"lock_timeout") != "0" {
         return apply_batch(version, name, script, may_rewrite);
     }
-    attempt(|| LONGEST_WAIT.limit(|| apply_batch(version, name, script, may_rewrite)))
-        .unwrap_or_else(|failure| {
-            if !patience::is_contention(&failure) {
-                failure.raise();
+    attempt(|| LOCK_TIMEOUT.limit(|| apply_batch(version, name, script, may_rewrite)))
+        .unwrap_or_else(|error| {
+            if !error.is_lock_conflict() {
+                error.raise();
             }
-            clock::sleep(LONGEST_WAIT.0.as_micros() as i64);
+            wait::sleep(LOCK_TIMEOUT.0);
             0
         })
 }
@@ -73,13 +86,12 @@ pub fn offer_batch(version: i32, name: &str, script: &str, may_rewrite: bool) ->
 /// Applies a script to a batch of the shards that are due for it, and says to how many.
 pub fn apply_batch(version: i32, name: &str, script: &str, may_rewrite: bool) -> usize {
     lock_versions();
-    spi::run("SELECT", &[]);
-    let due = spi::select(
+    spi::use_fresh_snapshots();
+    let due: Vec<Shard> = plan::query(
         "SELECT shard FROM shardid.local_versions WHERE version = $1 - 1 ORDER BY shard",
-        &[version.into()],
-        |row| Shard::new(row.get::<i32>("shard").into()),
+        &[i64::from(version).into()],
     );
-    batch::run(&due.into_iter().flatten().collect::<Vec<_>>(), |shard| {
+    batch::run(&due, |shard| {
         // Written first, so that under an old snapshot it is this that fails.
         record(shard, version);
         run(shard, name, script, may_rewrite);

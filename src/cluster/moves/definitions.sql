@@ -1,6 +1,18 @@
 -- A line for each thing that a copy of the shard must have too.
+-- $1 is the schema, and $2 the name of the move's sentinel table, which is left out.
+WITH objects AS (
+    SELECT classid, objid FROM pg_depend
+    WHERE (refclassid, refobjid) = ('pg_namespace'::regclass, $1::regnamespace) AND deptype = 'n'
+), relations AS (
+    SELECT pg_class.*, oid::regclass::text AS name FROM pg_class
+    WHERE oid = ANY (ARRAY(SELECT objid FROM objects WHERE classid = 'pg_class'::regclass)) AND relname <> $2
+), routines AS (
+    SELECT * FROM pg_proc WHERE oid = ANY (ARRAY(SELECT objid FROM objects WHERE classid = 'pg_proc'::regclass))
+), types AS (
+    SELECT * FROM pg_type WHERE oid = ANY (ARRAY(SELECT objid FROM objects WHERE classid = 'pg_type'::regclass))
+)
 SELECT concat_ws(' ', type, identity) AS item
-FROM objects, pg_identify_object(classid, objid, 0) WHERE name IS DISTINCT FROM $move
+FROM objects, pg_identify_object(classid, objid, 0) WHERE name IS DISTINCT FROM $2
 UNION ALL
 SELECT concat_ws(' ', 'relation', name, pg_get_partkeydef(oid), pg_get_expr(relpartbound, oid),
                  (SELECT 'under ' || string_agg(inhparent::regclass::text, ', ' ORDER BY inhseqno) FROM pg_inherits WHERE inhrelid = oid),

@@ -5,12 +5,11 @@
 //! tables it has, and one row of the map turns away all later ones, however old their snapshots.
 
 use shardid_core::id::Shard;
+use shardid_pg::error::{Error, RETRY};
 
-use super::Move;
-use crate::catalog::{Placement, handed_over};
-use crate::cluster::node::Node;
-use crate::cluster::patience;
-use crate::error::{Error, RETRY};
+use super::objects::{self, Kind};
+use crate::catalog::{Move, Placement};
+use crate::cluster::rpc::Connection;
 use crate::generator::shards;
 use crate::pg::relation::{self, Lock};
 
@@ -30,7 +29,7 @@ pub fn pass(schema: &str) {
     };
     lock(shard, Lock::RowExclusive);
     if !Placement::of(shard).is_some_and(|row| row.is_served_here()) {
-        handed_over(shard).raise();
+        Error::handed_over(shard).raise();
     }
 }
 
@@ -46,50 +45,49 @@ fn lock(shard: Shard, mode: Lock) {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stops {
+pub(super) enum Stops {
     Everyone,
     AllButReplication,
 }
 
-impl Move {
-    /// A table at a time, so that no writer of two is caught between them.
-    pub(super) fn add_gates(&self, node: &Node, stops: Stops) {
-        let plain = self.relations(node, 'r').into_iter().map(|table| (table, &TRIGGERS[..]));
-        let partitioned =
-            self.relations(node, 'p').into_iter().map(|table| (table, &TRIGGERS[..1]));
-        for (table, triggers) in plain.chain(partitioned) {
-            let statements = triggers.iter().map(|(name, events, level)| {
-                let always = format!("ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {name}");
-                format!(
-                    "CREATE OR REPLACE TRIGGER {name} BEFORE {events} ON {table}
-                     FOR EACH {level} EXECUTE FUNCTION shardid.gate(); {}",
-                    if stops == Stops::Everyone { &always } else { "" }
-                )
-            });
-            patience::run(node, &table, &statements.collect::<Vec<_>>().join("; "));
-        }
+/// A table at a time, so that no writer of two is caught between them.
+pub(super) fn add(server: &Connection, current: &Move, stops: Stops) {
+    for relation in objects::relations(server, current) {
+        let triggers = match relation.kind {
+            Kind::Table => &TRIGGERS[..],
+            Kind::PartitionedTable => &TRIGGERS[..1],
+            _ => continue,
+        };
+        let table = &relation.name;
+        let statements = triggers.iter().map(|(name, events, level)| {
+            let always = format!("ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {name}");
+            format!(
+                "CREATE OR REPLACE TRIGGER {name} BEFORE {events} ON {table}
+                 FOR EACH {level} EXECUTE FUNCTION shardid.gate(); {}",
+                if stops == Stops::Everyone { &always } else { "" }
+            )
+        });
+        server.run_with_lock_retry(table, &statements.collect::<Vec<_>>().join("; "));
     }
+}
 
-    pub(super) fn remove_gates(&self, node: &Node) {
-        let gated =
-            "SELECT DISTINCT name AS item FROM relations r JOIN pg_trigger ON tgrelid = r.oid
-                     WHERE tgfoid = 'shardid.gate'::regproc";
-        for table in node.items(&self.query(gated)) {
-            let drops =
-                TRIGGERS.map(|(name, ..)| format!("DROP TRIGGER IF EXISTS {name} ON {table}"));
-            patience::run(node, &table, &drops.join("; "));
-        }
+pub(super) fn remove(server: &Connection, current: &Move) {
+    for relation in objects::relations(server, current).iter().filter(|it| it.gates > 0) {
+        let table = &relation.name;
+        let drops = TRIGGERS.map(|(name, ..)| format!("DROP TRIGGER IF EXISTS {name} ON {table}"));
+        server.run_with_lock_retry(table, &drops.join("; "));
     }
+}
 
-    /// Raises if someone has made a table anew or turned off its gate, since writes could then be lost.
-    pub(super) fn require_gates(&self, source: &Node) {
-        let open = "SELECT name AS item FROM relations r WHERE relkind = 'r' AND 2 <> (
-                        SELECT count(*) FROM pg_trigger
-                        WHERE tgrelid = r.oid AND tgfoid = 'shardid.gate'::regproc AND tgenabled = 'A')";
-        if let Some(table) = source.items(&self.query(open)).first() {
-            self.refusal(&format!("table {table} was created or altered during the move"))
-                .hint(format!("Abort the move, and begin it again: {}", self.abort_command()))
-                .raise();
-        }
+/// Raises if someone has made a table anew or turned off its gate, since writes could then be lost.
+pub(super) fn require_all(source: &Connection, current: &Move) {
+    let mut relations = objects::relations(source, current).into_iter();
+    if let Some(open) =
+        relations.find(|it| it.kind == Kind::Table && it.gates_always_enabled != TRIGGERS.len())
+    {
+        current
+            .refusal(&format!("table {} was created or altered during the move", open.name))
+            .hint(format!("Abort the move, and begin it again: {}", current.abort_command()))
+            .raise();
     }
 }

@@ -1,62 +1,69 @@
 //! Moving a shard through logical replication.
 //!
+//! The target builds an empty copy of the shard and subscribes to the source's tables. Once it has
+//! caught up and its rows are verified, the source stops taking writes, the target gets the last
+//! of them, and the map changes.
+//!
 //! The journal names the next step, and each step can be repeated. The commit that takes the
 //! journal from `Switching` to `Opening` is the point of no return: before it only the source
 //! may accept writes, and after it only the target.
 
-pub mod arrival;
-mod checks;
-mod ends;
+mod endpoints;
+mod fence;
 pub mod gate;
 mod handover;
-mod journal;
-mod likeness;
+mod lag;
+mod objects;
 pub mod old_copies;
+mod preflight;
 mod replication;
+mod schema_copy;
+mod subscription;
+pub mod target;
 mod teardown;
 mod verification;
 
 use shardid_core::id::Shard;
+use shardid_core::server::ServerName;
+use shardid_core::state::MoveStep;
+use shardid_pg::error::{Error, WRONG_STATE};
 
-pub use self::journal::{Move, NAME_PREFIX, Step};
-use super::foreign::{self, Login};
-use super::{link, migrations, routers, servers};
-use crate::catalog::{LOCAL, Placement};
-use crate::error::{Error, WRONG_STATE};
-use crate::pg::failure::attempt;
+use super::migrations;
+use super::rpc::foreign::{self, Login};
+use crate::catalog::{Move, Placement, Router};
 
 /// Checks and records a move, or finds the one to resume. `None` if the shard is already there.
-pub fn begin(shard: Shard, target: &str) -> Option<i32> {
+pub fn begin(shard: Shard, target: &ServerName) -> Option<i32> {
     let action = format!("move shard {shard} to \"{target}\"");
     if let Some(known) = Move::unfinished_of(shard) {
-        if known.target != target || known.step == Step::Aborting {
+        if known.target != *target || known.step == MoveStep::Aborting {
             known.obstructs(&action).raise();
         }
         if handover::is_journal_behind(&known) {
             handover::follow_target(&known);
-        } else if known.step == Step::Switching {
+        } else if known.step == MoveStep::Switching {
             // Since it was verified, the target may have failed over to a standby that lacked some rows.
-            known.advance(Step::Verifying);
+            known.advance(MoveStep::Verifying);
         }
         return Some(known.id);
     }
-    let source = servers::owner_of(shard);
-    if Placement::of(shard).is_some_and(|row| !row.is_active()) {
+    let placement = Placement::require(shard);
+    if !placement.is_active() {
         Error::new(WRONG_STATE, format!("cannot {action}: it is not created yet"))
             .hint("Run shardid.create_shards again.")
             .raise();
     }
-    if source == target {
+    if placement.server == *target {
         pgrx::notice!("shard {shard} is already on server \"{target}\"");
         return None;
     }
     migrations::require_none_unfinished(&action);
-    routers::require_none_unfinished(&action);
-    if source == LOCAL || target == LOCAL || !routers::Router::all().is_empty() {
+    Router::require_none_unfinished(&action);
+    if placement.is_local() || target.is_local() || !Router::all().is_empty() {
         foreign::provide_loopback(&Login::UNCHANGED);
     }
-    let new = Move::new(shard, source, target.into());
-    checks::require_movable(&new);
+    let new = Move::new(shard, placement.server, target.clone());
+    preflight::require_movable(&new);
     new.record();
     Some(new.id)
 }
@@ -66,7 +73,7 @@ pub fn begin_abort(shard: Shard) -> Option<i32> {
         pgrx::notice!("shard {shard} is not being moved");
         return None;
     };
-    if known.has_switched() || handover::is_journal_behind(&known) {
+    if known.step.has_switched() || handover::is_journal_behind(&known) {
         Error::new(
             WRONG_STATE,
             format!(
@@ -77,7 +84,7 @@ pub fn begin_abort(shard: Shard) -> Option<i32> {
         .hint(format!("Finish the move: {}", known.resume_command()))
         .raise();
     }
-    known.advance(Step::Aborting);
+    known.advance(MoveStep::Aborting);
     Some(known.id)
 }
 
@@ -85,51 +92,49 @@ pub fn begin_abort(shard: Shard) -> Option<i32> {
 pub fn step(id: i32, is_aborting: bool) -> bool {
     let Some(current) = Move::all().into_iter().find(|it| it.id == id) else { return false };
     match current.step {
-        Step::Aborting | Step::Aborted if !is_aborting => {
+        MoveStep::Aborting | MoveStep::Aborted if !is_aborting => {
             Error::new(WRONG_STATE, format!("the move of shard {} was aborted", current.shard))
                 .raise()
         }
-        Step::Done | Step::Aborted => return false,
+        step if step.is_final() => return false,
         _ => {}
     }
-    let next = link::scope(|| take_step(&current));
+    let next = shardid_remote::scope(|| take_step(&current));
     let is_stuck = next == current.step
-        && replication::has_lost_a_slot(&current, &current.at_source(), &current.at_target());
-    current.advance(if is_stuck { Step::Restarting } else { next });
+        && lag::has_lost_a_slot(
+            &current,
+            &endpoints::source(&current),
+            &endpoints::target(&current),
+        );
+    current.advance(if is_stuck { MoveStep::Restarting } else { next });
     true
 }
 
-fn take_step(current: &Move) -> Step {
+fn take_step(current: &Move) -> MoveStep {
     match current.step {
-        Step::Done | Step::Aborted => current.step,
-        Step::Preparing => replication::prepare(current),
-        Step::Copying => replication::copy(current),
-        Step::Verifying => verification::verify(current),
-        Step::Switching => handover::switch(current),
-        Step::Opening => handover::open(current),
-        Step::Cleaning => teardown::clean(current),
-        Step::Restarting => teardown::restart(current),
-        Step::Aborting => teardown::abort(current),
-    }
-}
-
-pub fn require_none_unfinished(action: &str) {
-    if let Some(known) = Move::unfinished().first() {
-        known.obstructs(action).raise();
+        MoveStep::Done | MoveStep::Aborted => current.step,
+        MoveStep::Preparing => replication::prepare(current),
+        MoveStep::Copying => replication::copy(current),
+        MoveStep::Verifying => verification::verify(current),
+        MoveStep::Switching => handover::switch(current),
+        MoveStep::Opening => handover::open(current),
+        MoveStep::Cleaning => teardown::clean(current),
+        MoveStep::Restarting => teardown::restart(current),
+        MoveStep::Aborting => teardown::abort(current),
     }
 }
 
 /// For a server that is being removed, perhaps because it is lost: ends the moves that only
 /// have to tidy up there.
-pub fn forsake(server: &str) {
-    for known in Move::unfinished().iter().filter(|it| it.source == server || it.target == server) {
+pub fn finish_without(server: &ServerName) {
+    for known in Move::unfinished().iter().filter(|it| it.source == *server || it.target == *server)
+    {
         let without_server = match known.step {
-            Step::Cleaning => teardown::clean_without_source,
-            Step::Aborting => teardown::abort_without_target,
+            MoveStep::Cleaning => teardown::clean_without_source,
+            MoveStep::Aborting => teardown::abort_without_target,
             _ => known.obstructs(&format!("remove server \"{server}\"")).raise(),
         };
-        known.advance(attempt(|| link::scope(|| take_step(known))).unwrap_or_else(|failure| {
-            failure.unless_cancelled();
+        known.advance(shardid_remote::try_scope(|| take_step(known)).unwrap_or_else(|_| {
             let last = without_server(known);
             pgrx::warning!(
                 "server \"{server}\" may still have a slot or a subscription named {}",

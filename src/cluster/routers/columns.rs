@@ -1,13 +1,9 @@
-//! A router's columns, which follow those of the shards' table.
+//! A table's columns, as a router can declare them.
 
-use shardid_core::id::Shard;
+use shardid_pg::error::{Error, NULL_ARGUMENT};
+use shardid_pg::spi::{quote_identifier, quote_literal};
 
-use super::{Router, shard_count};
-use crate::cluster::node::Node;
-use crate::cluster::patience;
-use crate::error::{Error, NULL_ARGUMENT, WRONG_STATE};
-use crate::pg::failure::attempt;
-use crate::spi::{self, quote_identifier, quote_literal};
+use crate::cluster::rpc::Connection;
 
 #[derive(Clone, PartialEq)]
 pub struct Column {
@@ -15,16 +11,16 @@ pub struct Column {
     pub type_name: String,
     collation: Option<String>,
     is_generated: bool,
-    default: Option<String>,
+    pub default: Option<String>,
 }
 
 impl Column {
-    pub fn all(node: &Node, table: &str) -> Vec<Self> {
+    /// `table` is qualified and quoted.
+    pub fn all(server: &Connection, table: &str) -> Vec<Self> {
+        type Row = (String, String, Option<String>, bool, Option<String>);
         let schema = table.split_inclusive('.').next().unwrap_or_default();
-        let query = include_str!("columns.sql").replace("$table", &quote_literal(table));
-        node.rows(&query, |row| {
-            let (name, type_name) = (row.text("name"), row.text("type"));
-            let default = row.nullable("default").map(|expression| {
+        let read = |(name, type_name, collation, is_generated, default): Row| {
+            let default = default.map(|expression| {
                 let is_the_shards = ["next_id", "nextval", "shard_default", schema];
                 if is_the_shards.iter().any(|word| expression.contains(word)) {
                     format!("shardid.shard_default({})::{type_name}", quote_literal(&name))
@@ -32,25 +28,25 @@ impl Column {
                     expression
                 }
             });
-            let (collation, is_generated) = (row.nullable("collation"), row.flag("is_generated"));
             Self { name, type_name, collation, is_generated, default }
-        })
+        };
+        server.rows(include_str!("columns.sql"), &[table.into()]).into_iter().map(read).collect()
     }
 
-    fn full_type(&self) -> String {
+    pub fn full_type(&self) -> String {
         let collation = self.collation.as_ref().map(|name| format!(" COLLATE {name}"));
         format!("{}{}", self.type_name, collation.unwrap_or_default())
     }
 
     /// `postgres_fdw` leaves a generated column to the shard, whatever its expression is here.
-    fn bare_definition(&self) -> String {
+    pub fn definition_without_default(&self) -> String {
         let generated = if self.is_generated { " GENERATED ALWAYS AS (NULL) STORED" } else { "" };
         format!("{} {}{generated}", quote_identifier(&self.name), self.full_type())
     }
 
     pub fn definition(&self) -> String {
         let default = self.default.as_ref().map(|expression| format!(" DEFAULT ({expression})"));
-        self.bare_definition() + &default.unwrap_or_default()
+        self.definition_without_default() + &default.unwrap_or_default()
     }
 }
 
@@ -65,29 +61,15 @@ pub fn refuse_shard_default(column: &str) -> ! {
     .raise()
 }
 
-/// Once a migration has reached this shard, drops from the routers what it dropped there, so
-/// that they work on the shards on both sides of it. Says whether it changed anything.
-pub fn follow_drops(node: &Node, sample: Shard) -> bool {
-    let routers = Router::in_service();
-    let follow_all = || routers.iter().filter(|it| it.follow_drops(node, sample)).count();
-    !routers.is_empty() && patience::here("the routers", follow_all) > 0
-}
-
-/// Makes every router like this shard's table.
-pub fn follow(node: &Node, sample: Shard) {
-    let routers = Router::in_service();
-    patience::here("the routers", || routers.iter().for_each(|it| it.follow(node, sample)));
-}
-
-struct Pairing<'a> {
+pub struct Pairing<'a> {
     /// Each wanted column, and the present one that becomes it.
-    kept: Vec<(&'a Column, Option<&'a Column>)>,
-    dropped: Vec<&'a Column>,
+    pub kept: Vec<(&'a Column, Option<&'a Column>)>,
+    pub dropped: Vec<&'a Column>,
 }
 
 /// A new name in the place of a lost one is taken for a rename, which keeps the columns' order.
 /// A router holds no data, so a wrong guess does no harm.
-fn pair<'a>(present: &'a [Column], wanted: &'a [Column]) -> Pairing<'a> {
+pub fn pair<'a>(present: &'a [Column], wanted: &'a [Column]) -> Pairing<'a> {
     let named = |columns: &'a [Column], name: &str| columns.iter().find(|it| it.name == name);
     let kept: Vec<_> = (wanted.iter().enumerate())
         .map(|(place, new)| {
@@ -100,115 +82,44 @@ fn pair<'a>(present: &'a [Column], wanted: &'a [Column]) -> Pairing<'a> {
     Pairing { kept, dropped }
 }
 
-impl Router {
-    /// The router under the names that its table and column now have in a shard. Its guard follows a rename.
-    fn as_in(&self, node: &Node, shard: Shard) -> Option<Self> {
-        let [guard, table, column] =
-            [&self.guard_name(), &self.table, &self.column].map(quote_literal);
-        let query = format!(
-            "SELECT relname, attname FROM pg_class t JOIN pg_attribute ON attrelid = t.oid
-             LEFT JOIN pg_constraint ON (conrelid, conkey[1], conname) = (t.oid, attnum, {guard}) AND conislocal
-             WHERE relnamespace = '{}'::regnamespace AND (conislocal OR (relname, attname) = ({table}, {column}))
-             ORDER BY conislocal",
-            shard.schema_name()
-        );
-        let found = node.rows(&query, |row| (row.text("relname"), row.text("attname")));
-        // LIKE copies a guard to another table.
-        let renamed = found.first().filter(|_| found.len() == 1);
-        let (table, column) = found.iter().find(|it| it.0 == self.table).or(renamed)?.clone();
-        Some(Self { name: self.name.clone(), table, column, ..*self })
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    fn follow_drops(&self, node: &Node, sample: Shard) -> bool {
-        let Some(now) = self.as_in(node, sample) else { return false };
-        let wanted = Column::all(node, &now.table_in(sample));
-        let present = Column::all(&Node::Here, &self.parent());
-        let mut dropped = pair(&present, &wanted).dropped;
-        dropped.retain(|column| column.name != self.column);
-        dropped.iter().for_each(|column| self.drop_column(column));
-        !dropped.is_empty()
-    }
-
-    fn follow(&self, node: &Node, sample: Shard) {
-        let Some(now) = self.as_in(node, sample) else {
-            pgrx::warning!("dropping router \"{}\": its table or its column is gone", self.name);
-            self.forget();
-            return;
+    /// A name that ends with `*` is of a generated column.
+    fn columns(names: &str) -> Vec<Column> {
+        let column = |name: &str| Column {
+            name: name.trim_end_matches('*').into(),
+            type_name: "text".into(),
+            collation: None,
+            is_generated: name.ends_with('*'),
+            default: None,
         };
-        let mut wanted = Column::all(node, &now.table_in(sample));
-        let mut present = Column::all(&Node::Here, &self.parent());
-        let key = present.iter_mut().find(|it| it.name == self.column);
-        if let Some((old, new)) = key.zip(wanted.iter_mut().find(|it| it.name == now.column)) {
-            old.name.clone_from(&new.name);
-            if new.type_name != old.type_name {
-                Error::new(
-                    WRONG_STATE,
-                    format!("router \"{}\" cannot change the type of its routed column", self.name),
-                )
-                .hint(format!("Run {} and {}", self.drop_command(), now.create_command()))
-                .warn();
-                new.clone_from(old);
-            }
-        }
+        names.split(' ').map(column).collect()
+    }
+
+    fn changes(present: &str, wanted: &str) -> String {
+        let (present, wanted) = (columns(present), columns(wanted));
         let Pairing { kept, dropped } = pair(&present, &wanted);
-        dropped.iter().for_each(|column| self.drop_column(column));
-        self.take_names_of(&now);
-        now.forbid_unsafe_changes(node, sample);
-        kept.iter().for_each(|(new, old)| self.shape_column(new, *old));
+        let kept = kept.iter().map(|(new, old)| match old {
+            Some(old) => format!("{}>{}", old.name, new.name),
+            None => format!("+{}", new.name),
+        });
+        kept.chain(dropped.iter().map(|it| format!("-{}", it.name))).collect::<Vec<_>>().join(" ")
     }
 
-    fn alter(&self, action: &str) {
-        spi::run(&format!("ALTER TABLE {} {action}", self.parent()), &[]);
+    #[test]
+    fn a_new_name_in_a_lost_place_is_a_rename() {
+        assert_eq!(changes("a b c", "a x c"), "a>a b>x c>c");
     }
 
-    fn drop_column(&self, column: &Column) {
-        self.alter(&format!("DROP COLUMN {}", quote_identifier(&column.name)));
+    #[test]
+    fn columns_that_only_shift_keep_their_names() {
+        assert_eq!(changes("a b c", "a c d"), "a>a c>c +d -b");
     }
 
-    fn rename_column(&self, old: &str, new: &str) {
-        if old != new {
-            self.alter(&format!("RENAME {} TO {}", quote_identifier(old), quote_identifier(new)));
-        }
-    }
-
-    fn take_names_of(&self, now: &Self) {
-        self.rename_column(&self.column, &now.column);
-        for shard in Shard::first(shard_count()).filter(|_| now.table != self.table) {
-            let (partition, table) = (self.partition(shard), quote_literal(&now.table));
-            spi::run(
-                &format!("ALTER FOREIGN TABLE {partition} OPTIONS (SET table_name {table})"),
-                &[],
-            );
-        }
-        spi::run(
-            "UPDATE shardid.routers SET table_name = $2, column_name = $3 WHERE name = $1",
-            &[self.name.as_str().into(), now.table.as_str().into(), now.column.as_str().into()],
-        );
-    }
-
-    fn shape_column(&self, new: &Column, old: Option<&Column>) {
-        let name = quote_identifier(&new.name);
-        let add = || self.alter(&format!("ADD COLUMN {}", new.bare_definition()));
-        match old {
-            Some(old) if old == new => return,
-            Some(old) => self.rename_column(&old.name, &new.name),
-            None => add(),
-        }
-        if old.is_some_and(|old| old.default.is_some()) {
-            self.alter(&format!("ALTER COLUMN {name} DROP DEFAULT"));
-        }
-        if old.is_some_and(|old| old.full_type() != new.full_type()) {
-            // A foreign table takes no USING clause, so some types cannot be reached in place.
-            if let Err(failure) =
-                attempt(|| self.alter(&format!("ALTER COLUMN {name} TYPE {}", new.full_type())))
-            {
-                failure.unless_cancelled();
-                self.drop_column(new);
-                add();
-            }
-        }
-        if let Some(default) = &new.default {
-            self.alter(&format!("ALTER COLUMN {name} SET DEFAULT {default}"));
-        }
+    #[test]
+    fn a_column_that_stops_being_generated_is_made_anew() {
+        assert_eq!(changes("a b*", "a b"), "a>a +b -b");
     }
 }

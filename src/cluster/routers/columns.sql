@@ -1,4 +1,4 @@
--- The columns of table $table, as a router can declare them. A shard's own types and
+-- The columns of table $1, as a router can declare them. A shard's own types and
 -- functions do not exist on the coordinator.
 SELECT attname::text AS name,
        CASE WHEN type.typnamespace <> relnamespace THEN declared
@@ -18,5 +18,5 @@ JOIN pg_type type ON type.oid = atttypid
 LEFT JOIN pg_type base ON base.oid = type.typbasetype
 LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum),
 LATERAL (SELECT format_type(atttypid, atttypmod) AS declared, pg_get_expr(adbin, adrelid) AS expression) AS spelled
-WHERE attrelid = $table::regclass AND attnum > 0 AND NOT attisdropped
+WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped
 ORDER BY attnum

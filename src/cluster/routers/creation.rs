@@ -3,39 +3,31 @@
 use std::collections::HashSet;
 
 use pgrx::PgSqlErrorCode::{
-    ERRCODE_DATATYPE_MISMATCH, ERRCODE_DUPLICATE_TABLE, ERRCODE_INVALID_PARAMETER_VALUE,
-    ERRCODE_UNDEFINED_COLUMN, ERRCODE_UNDEFINED_TABLE,
+    ERRCODE_DATATYPE_MISMATCH, ERRCODE_DUPLICATE_TABLE, ERRCODE_UNDEFINED_COLUMN,
+    ERRCODE_UNDEFINED_TABLE,
 };
 use shardid_core::id::Shard;
+use shardid_core::names;
+use shardid_core::routing::RouterKind;
+use shardid_core::server::ServerName;
+use shardid_pg::error::{Error, INVALID_ARGUMENT, WRONG_STATE};
+use shardid_pg::spi::{self, quote_identifier};
 
 use super::columns::Column;
-use super::{Kind, PARTS_SCHEMA, Router, SCHEMA, guard, shard_count};
-use crate::catalog::{CREATING, Placement};
-use crate::cluster::foreign::{self, LOOPBACK, Login};
-use crate::cluster::node::Node;
-use crate::cluster::{batch, migrations, moves, names, patience, servers, steps};
-use crate::error::{Error, WRONG_STATE};
-use crate::spi::{self, quote_identifier, quote_literal};
+use super::{following, partitions, route_check};
+use crate::catalog::routers::{PARTS_SCHEMA, SCHEMA};
+use crate::catalog::{Placement, Router, map};
+use crate::cluster::rpc::Connection;
+use crate::cluster::rpc::foreign::{self, Login};
+use crate::cluster::{batch, lock_retry};
 
-const LONGEST_NAME: usize = servers::LONGEST_NAME - guard::PREFIX.len();
+const LONGEST_NAME: usize = names::LONGEST - route_check::PREFIX.len();
 
 /// Checks that every row is where the router will look for it, records the router, and returns its name.
-pub fn begin(
-    table: &str,
-    column: &str,
-    kind: Kind,
-    name: Option<&str>,
-    can_commit: bool,
-) -> String {
-    let action = "create a router";
-    steps::begin(action);
-    steps::require_commits(can_commit, action);
-    require_all_shards();
-    moves::require_none_unfinished(action);
-    migrations::require_none_unfinished(action);
+pub fn begin(table: &str, column: &str, kind: RouterKind, name: Option<&str>) -> String {
     foreign::provide_loopback(&Login::UNCHANGED);
 
-    let sample = Node::reach(&servers::owner_of(Shard::ZERO));
+    let sample = Connection::to(&Placement::require(Shard::ZERO).server);
     let table = find_table(&sample, table);
     let name = name.map_or_else(|| table.clone(), names::tidy);
     let mut router = Router { name, table, column: String::new(), kind, is_ready: false };
@@ -45,29 +37,31 @@ pub fn begin(
     if is_recorded(&router) {
         return router.name;
     }
-    for (server, shards) in servers::holdings() {
-        let node = Node::connect(&server);
-        shards.into_iter().for_each(|shard| router.require_no_stray(&node, shard));
+    for (server, shards) in map::shards_by_server() {
+        let server = Connection::separate(&server);
+        shards
+            .into_iter()
+            .for_each(|shard| route_check::require_no_stray_row(&server, &router, shard));
     }
     create_parent(&router, &columns, &class);
-    router.forbid_unsafe_changes(&sample, Shard::ZERO);
+    following::forbid_unsafe_changes(&sample, &router, Shard::ZERO);
     router.name
 }
 
-fn require_all_shards() {
-    let count = shard_count();
-    if Placement::all().iter().filter(|row| row.state != CREATING).count() < count as usize {
+pub fn require_all_shards() {
+    let count = partitions::shard_count();
+    if Placement::all().iter().filter(|row| row.is_created()).count() < count as usize {
         Error::new(WRONG_STATE, "cannot create a router before all the shards exist")
             .hint(format!("Finish creating them: CALL shardid.create_shards({count});"))
             .raise();
     }
 }
 
-fn find_table(sample: &Node, typed: &str) -> String {
-    let tables = sample.items(&format!(
-        "SELECT relname AS item FROM pg_class WHERE relnamespace = '{}'::regnamespace AND relkind IN ('r', 'p')",
-        Shard::ZERO.schema_name()
-    ));
+fn find_table(sample: &Connection, typed: &str) -> String {
+    let tables: Vec<String> = sample.rows(
+        "SELECT relname FROM pg_class WHERE relnamespace = $1::regnamespace AND relkind IN ('r', 'p')",
+        &[(&Shard::ZERO.schema_name()).into()],
+    );
     names::find(typed, tables, |it| it).unwrap_or_else(|| {
         Error::new(ERRCODE_UNDEFINED_TABLE, format!("the shards have no table \"{typed}\""))
             .hint("Name it without a schema. To create it in every shard, use shardid.migrate.")
@@ -84,7 +78,7 @@ fn find_column(router: &Router, columns: &[Column], typed: &str) -> (String, Str
         )
         .raise()
     };
-    let class = router.kind.operator_class(&column.type_name).unwrap_or_else(|| {
+    let class = operator_class(router.kind, &column.type_name).unwrap_or_else(|| {
         Error::new(
             ERRCODE_DATATYPE_MISMATCH,
             format!("cannot route by column \"{}\" of type {}", column.name, column.type_name),
@@ -95,15 +89,18 @@ fn find_column(router: &Router, columns: &[Column], typed: &str) -> (String, Str
     (column.name.clone(), class)
 }
 
+fn operator_class(kind: RouterKind, column_type: &str) -> Option<String> {
+    let fits = column_type == "bigint"
+        || (kind == RouterKind::Key && ["integer", "smallint"].contains(&column_type));
+    fits.then(|| format!("shardid.{column_type}_{}_ops", kind.name()))
+}
+
 /// Whether this very router has been begun before. Raises if its name cannot be used.
 fn is_recorded(router: &Router) -> bool {
     if !(1..=LONGEST_NAME).contains(&router.name.len()) {
-        Error::new(
-            ERRCODE_INVALID_PARAMETER_VALUE,
-            format!("\"{}\" cannot be the name of a router", router.name),
-        )
-        .hint(format!("Give a name of 1 to {LONGEST_NAME} bytes as the fourth argument."))
-        .raise();
+        Error::new(INVALID_ARGUMENT, format!("\"{}\" cannot be the name of a router", router.name))
+            .hint(format!("Give a name of 1 to {LONGEST_NAME} bytes as the fourth argument."))
+            .raise();
     }
     let Some(known) = Router::all().into_iter().find(|it| it.name == router.name) else {
         return false;
@@ -138,20 +135,14 @@ fn create_parent(router: &Router, columns: &[Column], class: &str) {
         ),
         &[],
     );
-    let values =
-        [&router.name, &router.table, &router.column, router.kind.name()].map(quote_literal);
     spi::run(
-        &format!(
-            "INSERT INTO shardid.routers VALUES ({}) ON CONFLICT (name) DO UPDATE SET ready = false",
-            values.join(", ")
-        ),
-        &[],
+        "INSERT INTO shardid.routers VALUES ($1, $2, $3, $4) ON CONFLICT (name) DO UPDATE SET ready = false",
+        &[&router.name, &router.table, &router.column, router.kind.name()].map(Into::into),
     );
 }
 
-/// Adds a batch of partitions. With all of them there, guards the shards and puts the router in service.
+/// Adds a batch of partitions. With all of them there, gives the shards their checks and puts the router in service.
 pub fn step(name: &str) -> bool {
-    steps::begin("create a router");
     let router = Router::named(name);
     let attached: HashSet<String> = HashSet::from_iter(spi::select(
         "SELECT relname::text FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = $1::regclass",
@@ -162,8 +153,9 @@ pub fn step(name: &str) -> bool {
     let missing: Vec<&Placement> =
         map.iter().filter(|row| !attached.contains(&router.partition_name(row.shard))).collect();
     if !missing.is_empty() {
-        let owner = router.owner();
-        let added = batch::run(&missing, |row| router.attach(row.shard, &row.server, &owner));
+        let owner = partitions::owner(&router);
+        let added =
+            batch::run(&missing, |row| partitions::attach(&router, row.shard, &row.server, &owner));
         pgrx::notice!(
             "router \"{name}\": {} of {} shards",
             map.len() - missing.len() + added,
@@ -171,34 +163,34 @@ pub fn step(name: &str) -> bool {
         );
         return true;
     }
-    for (server, shards) in servers::holdings() {
-        router.guard(&Node::connect(&server), &shards);
+    for (server, shards) in map::shards_by_server() {
+        route_check::add(&Connection::separate(&server), &router, &shards);
     }
     if !router.is_ready {
         spi::run(&format!("ALTER TABLE {} SET SCHEMA {SCHEMA}", router.parent()), &[]);
         spi::run("UPDATE shardid.routers SET ready = true WHERE name = $1", &[name.into()]);
         let router = Router { is_ready: true, ..router };
-        for role in foreign::mapped_roles(LOOPBACK).iter().filter(|role| *role != "public") {
-            router.grant_to(role);
+        for role in
+            foreign::mapped_roles(&ServerName::LOCAL).iter().filter(|role| *role != "public")
+        {
+            partitions::grant(&router, role);
         }
     }
     false
 }
 
-/// Takes the router out of service, or if it is out, removes its guards and forgets it.
+/// Takes the router out of service, or if it is out, removes its checks and forgets it.
 /// Says whether more remains.
-pub fn drop_step(name: &str, can_commit: bool) -> bool {
-    let action = "drop a router";
-    steps::begin(action);
-    steps::require_commits(can_commit, action);
-    moves::require_none_unfinished(action);
+pub fn drop_step(name: &str) -> bool {
     let router = Router::named(name);
     if router.exists() {
         let drop = format!("DROP TABLE {}", router.parent());
-        patience::here(&router.parent(), || spi::run(&drop, &[]));
+        lock_retry::here(&router.parent(), || spi::run(&drop, &[]));
         return true;
     }
-    servers::owners().iter().for_each(|server| router.unguard(&Node::connect(server)));
-    router.forget();
+    map::owners()
+        .iter()
+        .for_each(|server| route_check::remove(&Connection::separate(server), &router));
+    partitions::remove(&router);
     false
 }

@@ -3,11 +3,13 @@
 use pgrx::PgSqlErrorCode::ERRCODE_WRONG_OBJECT_TYPE;
 use pgrx::pg_sys::Oid;
 use shardid_core::id::Shard;
+use shardid_core::routing::RouterKind;
+use shardid_pg::error::{Error, NOT_PERMITTED};
+use shardid_pg::spi::{self, quote_identifier};
 
-use super::{Kind, Router, shard_count};
-use crate::error::{Error, NOT_PERMITTED};
+use super::partitions::shard_count;
+use crate::catalog::Router;
 use crate::pg::relation::{self, Lock};
-use crate::spi::{self, quote_identifier};
 
 /// Planning a union takes more than linear time.
 const SHARDS_IN_A_QUERY: usize = 100;
@@ -42,7 +44,7 @@ pub fn latest(parent: Oid, count: usize, before: Option<i64>) -> Vec<i64> {
 fn readable_router(parent: Oid) -> Router {
     let name = spi::text("SELECT $1::regclass::text", &[parent.into()]).unwrap_or_default();
     let Some(router) =
-        Router::all().into_iter().find(|it| it.kind == Kind::Id && it.parent() == name)
+        Router::all().into_iter().find(|it| it.kind == RouterKind::Id && it.parent() == name)
     else {
         Error::new(ERRCODE_WRONG_OBJECT_TYPE, format!("{name} is not a router of kind 'id'"))
             .hint("List them: TABLE shardid.routers;")

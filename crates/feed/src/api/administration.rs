@@ -1,8 +1,9 @@
 use pgrx::datum::Interval;
 use pgrx::prelude::*;
+use shardid_pg::context;
+use shardid_pg::error::required;
+use shardid_pg::text::Text;
 
-use super::arguments::required;
-use crate::pg::transaction;
 use crate::shards::Shards;
 use crate::{backlog, setup, worker};
 
@@ -23,7 +24,7 @@ fn prepare_setup(user_kind: Option<&[u8]>) -> &'static str {
 #[pg_extern(sql = false)]
 fn start_worker() -> i32 {
     setup::require_administrator("start a feed worker");
-    transaction::require_writable(c"feed.start_worker()");
+    context::require_writable(c"feed.start_worker()");
     worker::start()
 }
 
@@ -36,11 +37,11 @@ fn stop_worker() -> i32 {
 #[pg_extern(sql = false)]
 fn backlog_by_server() -> TableIterator<
     'static,
-    (name!(server, String), name!(events, Option<i64>), name!(age, Option<Interval>)),
+    (name!(server, Text), name!(events, Option<i64>), name!(age, Option<Interval>)),
 > {
     TableIterator::new(Shards::with(backlog::by_server).into_iter().map(|(server, backlog)| {
         let (events, age) =
             backlog.map(|it| (it.events, Interval::from_micros(it.age_ms * 1000))).unzip();
-        (server, events, age)
+        (Text(server.to_string()), events, age)
     }))
 }

@@ -1,14 +1,9 @@
-use crate::error::*;
+use pgrx::PgSqlErrorCode::ERRCODE_STRING_DATA_RIGHT_TRUNCATION;
+use shardid_pg::error::{Error, OUT_OF_RANGE, required};
 
 const MAX_TEXT_BYTES: usize = 64 * 1024;
 const MAX_PAGE: i64 = 200;
 const DEFAULT_PAGE: i64 = 20;
-
-pub fn required<T>(value: Option<T>, name: &str) -> T {
-    value.unwrap_or_else(|| {
-        Error::new(ERRCODE_NULL_VALUE_NOT_ALLOWED, format!("{name} must not be null")).raise()
-    })
-}
 
 pub fn bounded<'a>(text: &'a [u8], name: &str) -> &'a [u8] {
     if text.len() > MAX_TEXT_BYTES {
@@ -27,7 +22,7 @@ pub fn body(text: Option<&[u8]>) -> &[u8] {
 pub fn page_size(size: Option<i64>) -> usize {
     let size = size.unwrap_or(DEFAULT_PAGE);
     if !(1..=MAX_PAGE).contains(&size) {
-        Error::new(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, format!("page size {size} is out of range"))
+        Error::new(OUT_OF_RANGE, format!("page size {size} is out of range"))
             .hint(format!("A page has 1 to {MAX_PAGE} rows."))
             .raise();
     }

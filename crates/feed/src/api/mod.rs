@@ -2,5 +2,6 @@
 
 mod administration;
 mod arguments;
+mod delivery;
 mod reading;
 mod writing;

@@ -3,12 +3,12 @@
 
 use pgrx::AnyElement;
 use pgrx::prelude::*;
+use shardid_pg::error::{Error, OUT_OF_RANGE, required};
 
-use super::arguments::{page_size, required};
+use super::arguments::page_size;
 use crate::cursor::Cursor;
 use crate::engagement;
-use crate::error::*;
-use crate::pg::datum;
+use crate::pg::jsonb;
 use crate::posts::{Counts, Detail, Post};
 use crate::ranking::{self, Ranked};
 use crate::shards::Shards;
@@ -39,7 +39,7 @@ fn timeline(
             id,
             author,
             body,
-            media.and_then(datum::jsonb_from_text),
+            media.and_then(jsonb::from_text),
             counts.likes,
             counts.comments,
             counts.shares,
@@ -71,7 +71,7 @@ fn ranked(
     let page = Shards::with(|shards| ranking::page(shards, user, after, size));
     TableIterator::new(page.into_iter().map(|Ranked { post, score, cursor }| {
         let (media, Counts { likes, comments, shares }) =
-            (post.media.and_then(datum::jsonb_from_text), post.counts);
+            (post.media.and_then(jsonb::from_text), post.counts);
         (post.id, post.author, post.body, media, likes, comments, shares, score, cursor)
     }))
 }
@@ -89,9 +89,7 @@ fn comments(
 
 #[pg_extern(sql = false)]
 fn score(age_hours: f64, likes: i64, comments: i64, shares: i64, interactions: i64) -> f64 {
-    let refuse = |what: String| {
-        Error::new(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, format!("cannot score {what}")).raise()
-    };
+    let refuse = |what: String| Error::new(OUT_OF_RANGE, format!("cannot score {what}")).raise();
     for (count, name) in [
         (likes, "likes"),
         (comments, "comments"),

@@ -1,33 +1,43 @@
 use pgrx::AnyElement;
 use pgrx::prelude::*;
+use shardid_pg::context;
+use shardid_pg::error::required;
 
-use super::arguments::{self, required};
-use crate::pg::{datum, transaction};
+use super::arguments;
+use crate::pg::jsonb;
 use crate::shards::Shards;
-use crate::{engagement, follows, posts};
+use crate::{engagement, posts, subscriptions};
 
 fn write<T>(work: impl FnOnce(&Shards) -> T) -> T {
-    transaction::require_writable(c"a change to the feed");
+    context::require_writable(c"a change to the feed");
     Shards::with(work)
 }
 
 #[pg_extern(sql = false)]
 fn follow(follower: Option<i64>, followee: Option<i64>) -> bool {
     write(|shards| {
-        follows::follow(shards, required(follower, "follower"), required(followee, "followee"))
+        subscriptions::follow(
+            shards,
+            required(follower, "follower"),
+            required(followee, "followee"),
+        )
     })
 }
 
 #[pg_extern(sql = false)]
 fn unfollow(follower: Option<i64>, followee: Option<i64>) -> bool {
     write(|shards| {
-        follows::unfollow(shards, required(follower, "follower"), required(followee, "followee"))
+        subscriptions::unfollow(
+            shards,
+            required(follower, "follower"),
+            required(followee, "followee"),
+        )
     })
 }
 
 #[pg_extern(sql = false)]
 fn publish(author: Option<i64>, body: Option<&[u8]>, media: Option<AnyElement>) -> i64 {
-    let media = media.map(datum::jsonb_to_text);
+    let media = media.map(jsonb::to_text);
     let media = media.as_deref().map(|media| arguments::bounded(media, "media"));
     write(|shards| posts::publish(shards, required(author, "author"), arguments::body(body), media))
 }

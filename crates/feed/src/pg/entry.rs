@@ -1,35 +1,27 @@
 //! Where the server enters by a raw symbol or with a raw call.
 
-use pgrx::prelude::*;
-
-use super::transaction::Transactions;
-use crate::{queue, worker};
-
-#[pg_extern(sql = false)]
-fn fan_out(call: pg_sys::FunctionCallInfo) {
-    // SAFETY: the call is live, and its context is null or a node, whose tag is checked.
-    let may_commit = unsafe {
-        let context = (*call).context;
-        pgrx::is_a(context, pg_sys::NodeTag::T_CallContext)
-            && !(*context.cast::<pg_sys::CallContext>()).atomic
+/// Exports a procedure that may commit, as `name_wrapper`. `work` is given its `Transactions`.
+macro_rules! export_procedure {
+    ($name:ident, $work:path) => {
+        #[pgrx::pg_extern(sql = false)]
+        #[allow(unsafe_code)]
+        fn $name(call: pgrx::pg_sys::FunctionCallInfo) {
+            // SAFETY: this is the call in progress.
+            unsafe { $crate::pg::transaction::Transactions::in_procedure(call, $work) }
+        }
     };
-    Transactions::in_procedure(may_commit, queue::drain);
 }
 
-#[pg_guard]
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn shardid_feed_launcher(_argument: pg_sys::Datum) {
-    worker::launcher_main();
+/// Exports the main function of a background worker, as `name`.
+macro_rules! export_worker {
+    ($name:ident, $main:path) => {
+        #[allow(unsafe_code)]
+        #[pgrx::pg_guard]
+        #[unsafe(no_mangle)]
+        pub extern "C-unwind" fn $name(_argument: pgrx::pg_sys::Datum) {
+            $main();
+        }
+    };
 }
 
-#[pg_guard]
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn shardid_feed_scout(_argument: pg_sys::Datum) {
-    worker::scout_main();
-}
-
-#[pg_guard]
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn shardid_feed_worker(_argument: pg_sys::Datum) {
-    worker::worker_main();
-}
+pub(crate) use {export_procedure, export_worker};

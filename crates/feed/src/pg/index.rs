@@ -5,9 +5,8 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Oid, ScanDirection};
 use pgrx::{PgRelation, PgTupleDesc};
-
-use super::datum;
-use crate::value::Value;
+use shardid_pg::datum;
+use shardid_pg::value::Value;
 
 /// A condition on a `bigint` column of the index, counted from one.
 #[derive(Clone, Copy)]

@@ -18,11 +18,6 @@ pub fn is_preloading() -> bool {
     unsafe { pg_sys::process_shared_preload_libraries_in_progress }
 }
 
-pub fn user() -> Oid {
-    // SAFETY: no precondition.
-    unsafe { pg_sys::GetUserId() }
-}
-
 pub fn database() -> Oid {
     // SAFETY: a variable is read.
     unsafe { pg_sys::MyDatabaseId }

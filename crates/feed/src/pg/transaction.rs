@@ -1,68 +1,16 @@
-//! Transactions for the loops that commit, and subtransactions for work that may fail.
+//! Transactions for the loops that commit.
 
 use std::ffi::CStr;
-use std::panic::AssertUnwindSafe;
 
-use pgrx::{PgTryBuilder, pg_sys};
-
-use super::settings;
-use crate::error::{ERRCODE_QUERY_CANCELED, Error};
-
-pub fn is_read_only() -> bool {
-    // SAFETY: a flag is read. A standby's transactions all have it set.
-    unsafe { pg_sys::XactReadOnly }
-}
-
-/// Also guards writes to other servers, which know nothing of this transaction.
-pub fn require_writable(action: &CStr) {
-    // SAFETY: the string outlives the call.
-    unsafe { pg_sys::PreventCommandIfReadOnly(action.as_ptr()) }
-}
-
-/// Whether each statement takes a snapshot of its own.
-pub fn is_read_committed() -> bool {
-    // SAFETY: a variable is read.
-    unsafe { pg_sys::XactIsoLevel < pg_sys::XACT_REPEATABLE_READ as i32 }
-}
+use pgrx::pg_sys;
+use shardid_pg::error::Error;
+use shardid_pg::settings::{self, SAFE_SEARCH_PATH};
+use shardid_pg::subtransaction::{attempt, attempt_catching_cancels};
 
 /// Makes this transaction's commit wait for the disk, whatever `synchronous_commit` says.
 pub fn commit_durably() {
     // SAFETY: it sets a flag that the end of the transaction clears.
     unsafe { pg_sys::ForceSyncCommit() }
-}
-
-/// Runs `work` in a subtransaction, and returns its error instead of raising it. A client's cancel is raised.
-pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
-    subtransaction(true, work)
-}
-
-/// The same, but it always rolls back, which gives up the locks that a reader took.
-pub fn glance<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
-    subtransaction(false, work)
-}
-
-fn subtransaction<T>(keep: bool, work: impl FnOnce() -> T) -> Result<T, Error> {
-    // SAFETY: this is PL/pgSQL's protocol for a block with an exception handler. The error is
-    // copied and flushed before the rollback, and the saved context and owner outlive both.
-    let (result, has_client) = unsafe {
-        let (context, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
-        pg_sys::BeginInternalSubTransaction(std::ptr::null());
-        let result = PgTryBuilder::new(AssertUnwindSafe(|| Ok(work())))
-            .catch_others(|caught| Err(Error::from(caught)))
-            .execute();
-        if keep && result.is_ok() {
-            pg_sys::ReleaseCurrentSubTransaction();
-        } else {
-            pg_sys::RollbackAndReleaseCurrentSubTransaction();
-        }
-        pg_sys::CurrentMemoryContext = context;
-        pg_sys::CurrentResourceOwner = owner;
-        (result, pg_sys::MyBgworkerEntry.is_null())
-    };
-    match result {
-        Err(error) if error.code == ERRCODE_QUERY_CANCELED && has_client => error.raise(),
-        result => result,
-    }
 }
 
 #[derive(PartialEq)]
@@ -84,7 +32,15 @@ impl Transactions {
         Self(Host::Worker)
     }
 
-    pub(super) fn in_procedure(may_commit: bool, work: impl FnOnce(&mut Self)) {
+    /// # Safety
+    /// `call` is the call in progress.
+    pub unsafe fn in_procedure(call: pg_sys::FunctionCallInfo, work: impl FnOnce(&mut Self)) {
+        // SAFETY: the call is live, and its context is null or a node, whose tag is checked.
+        let may_commit = unsafe {
+            let context = (*call).context;
+            pgrx::is_a(context, pg_sys::NodeTag::T_CallContext)
+                && !(*context.cast::<pg_sys::CallContext>()).atomic
+        };
         if !may_commit {
             return work(&mut Self(Host::Block));
         }
@@ -104,8 +60,7 @@ impl Transactions {
     /// Runs `work` in a `READ COMMITTED` transaction of its own, if there can be one. A wait for
     /// a lock times out, so that one open transaction does not hold up the whole queue.
     pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> Result<T, Error> {
-        const SETTINGS: &[(&CStr, &CStr)] =
-            &[(c"search_path", c"pg_catalog, pg_temp"), (c"lock_timeout", c"500ms")];
+        const SETTINGS: &[(&CStr, &CStr)] = &[SAFE_SEARCH_PATH, (c"lock_timeout", c"500ms")];
         // SAFETY: a worker is between transactions. Where we commit, the transaction is new and
         // has no snapshot, so its isolation may still be chosen.
         unsafe {
@@ -118,7 +73,9 @@ impl Transactions {
             }
             pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
         }
-        let result = attempt(|| settings::with(SETTINGS, work));
+        let work = || settings::with(SETTINGS, work);
+        let result =
+            if self.0 == Host::Worker { attempt_catching_cancels(work) } else { attempt(work) };
         // SAFETY: the snapshot is the one pushed above.
         unsafe { pg_sys::PopActiveSnapshot() };
         self.commit();

@@ -1,0 +1,24 @@
+//! Facts about this connection.
+
+use pgrx::pg_sys::{self, Oid};
+
+use crate::text;
+
+pub fn user() -> Oid {
+    // SAFETY: no precondition.
+    unsafe { pg_sys::GetUserId() }
+}
+
+pub fn role_name(role: Oid) -> String {
+    // SAFETY: the result is a string, or an error is raised.
+    unsafe { text::decode_c(pg_sys::GetUserNameFromId(role, false)) }
+}
+
+pub fn user_name() -> String {
+    role_name(user())
+}
+
+pub fn database_name() -> String {
+    // SAFETY: the database that we are connected to exists, so the result is a string.
+    unsafe { text::decode_c(pg_sys::get_database_name(pg_sys::MyDatabaseId)) }
+}

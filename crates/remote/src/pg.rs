@@ -1,0 +1,54 @@
+//! A timeout for a call that can be cancelled, but has no timeout of its own.
+
+use std::ffi::c_int;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use pgrx::pg_sys;
+use shardid_pg::error::Error;
+use shardid_pg::subtransaction::{attempt_catching_cancels, unless_cancelled};
+
+// From utils/timeout.h, which has no bindings. None raises an error short of FATAL.
+unsafe extern "C" {
+    fn RegisterTimeout(id: c_int, handler: extern "C" fn()) -> c_int;
+    fn enable_timeout_after(id: c_int, delay_ms: c_int);
+    fn disable_timeout(id: c_int, keep_indicator: bool);
+}
+
+/// Any number from `USER_TIMEOUT` up asks for a free one.
+const ANY_TIMEOUT: c_int = c_int::MAX;
+
+static HAS_EXPIRED: AtomicBool = AtomicBool::new(false);
+
+/// Runs in the handler of SIGALRM, which also sets the latch.
+extern "C" fn expire() {
+    HAS_EXPIRED.store(true, Ordering::Relaxed);
+    // SAFETY: these are the flags that the server's own handler of a cancel sets.
+    unsafe {
+        (&raw mut pg_sys::QueryCancelPending).write_volatile(1);
+        (&raw mut pg_sys::InterruptPending).write_volatile(1);
+    }
+}
+
+/// Attempts `work`, and cancels it after `timeout`. `None` means that it was.
+pub fn attempt_within<T>(timeout: Duration, work: impl FnOnce() -> T) -> Option<Result<T, Error>> {
+    static ID: OnceLock<c_int> = OnceLock::new();
+    // SAFETY: a backend has set up its timeouts before it runs a query, and a library is never unloaded.
+    let id = *ID.get_or_init(|| unsafe { RegisterTimeout(ANY_TIMEOUT, expire) });
+    let timed = || {
+        // SAFETY: the timeout is registered.
+        unsafe { enable_timeout_after(id, timeout.as_millis().try_into().unwrap_or(c_int::MAX)) };
+        work()
+    };
+    let outcome = attempt_catching_cancels(timed);
+    // SAFETY: the timeout is registered. Once it is off, a cancel that it sent can be taken back.
+    unsafe {
+        disable_timeout(id, false);
+        if HAS_EXPIRED.swap(false, Ordering::Relaxed) {
+            (&raw mut pg_sys::QueryCancelPending).write_volatile(0);
+            return None;
+        }
+    }
+    Some(unless_cancelled(outcome))
+}

@@ -1,0 +1,34 @@
+use pgrx::prelude::*;
+use shardid_pg::error::required;
+use shardid_pg::text::Text;
+
+use super::arguments::{self, text};
+use crate::adopt::key::{Key, Table};
+use crate::adopt::{self, plan};
+
+#[pg_extern(sql = false)]
+fn adopt(table: Option<pg_sys::Oid>, column: Option<&[u8]>, shard: Option<i64>) {
+    let shard = shard.is_some().then(|| arguments::shard(shard));
+    adopt::adopt(required(table, "table_name"), &text(column, "column_name"), shard);
+}
+
+#[pg_extern(sql = false)]
+fn adoption_plan(
+    table: Option<pg_sys::Oid>,
+    column: Option<&[u8]>,
+) -> TableIterator<
+    'static,
+    (
+        name!(rewritten_table, Text),
+        name!(widened_column, Text),
+        name!(current_type, Text),
+        name!(bytes, i64),
+        name!(obstacles, Option<Text>),
+    ),
+> {
+    let key = Key::find(Table::find(required(table, "table_name")), &text(column, "column_name"));
+    TableIterator::new(plan::narrow_columns(&key).into_iter().map(|it| {
+        let bytes = it.table_bytes();
+        (Text(it.table), Text(it.column), Text(it.type_name), bytes, it.obstacles.map(Text))
+    }))
+}

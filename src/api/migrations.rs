@@ -1,0 +1,46 @@
+use pgrx::prelude::*;
+use shardid_core::server::ServerName;
+use shardid_pg::context;
+use shardid_pg::error::required;
+use shardid_pg::text::Text;
+
+use crate::catalog::map;
+use crate::cluster::migrations::{self, Version};
+use crate::cluster::rpc::Connection;
+use crate::cluster::step;
+use crate::rights;
+
+#[pg_extern(sql = false)]
+fn migrate_begin(name: Option<Text>, script: Option<Text>) -> bool {
+    let can_commit = context::caller_can_commit();
+    shardid_remote::scope(|| {
+        migrations::begin(required(name, "name").trim(), script.as_deref(), can_commit)
+    })
+}
+
+#[pg_extern(sql = false)]
+fn migrate_step(name: Option<Text>) -> bool {
+    let can_commit = context::caller_can_commit();
+    shardid_remote::scope(|| migrations::step(required(name, "name").trim(), can_commit))
+}
+
+#[pg_extern(sql = false)]
+fn amend_migration(name: Option<Text>, script: Option<Text>) {
+    migrations::correction::amend(required(name, "name").trim(), &required(script, "script"));
+}
+
+#[pg_extern(sql = false)]
+fn ask_versions()
+-> TableIterator<'static, (name!(shard, i32), name!(server, Text), name!(version, i32))> {
+    rights::require_administrator("read the shards' versions");
+    step::require_coordinator("read the shards' versions");
+    let ask = |server: ServerName| {
+        let versions = Version::all_on(&Connection::to(&server));
+        versions
+            .into_iter()
+            .map(move |it| (it.shard.number(), Text(server.to_string()), it.version))
+    };
+    TableIterator::new(shardid_remote::scope(|| {
+        map::owners().into_iter().flat_map(ask).collect::<Vec<_>>()
+    }))
+}

@@ -1,0 +1,76 @@
+use pgrx::prelude::*;
+use shardid_core::server::ServerName;
+use shardid_pg::context;
+use shardid_pg::error::required;
+use shardid_pg::text::Text;
+
+use super::arguments;
+use crate::catalog::servers;
+use crate::cluster::admin::rebalance;
+use crate::cluster::moves::{self, old_copies};
+use crate::cluster::step;
+
+/// What each call starts with. A move commits as it goes, so its caller must be able to.
+fn step<T>(action: &str, work: impl FnOnce() -> T) -> T {
+    let can_commit = context::caller_can_commit();
+    shardid_remote::scope(|| {
+        step::begin(action);
+        step::require_commits(can_commit, action);
+        work()
+    })
+}
+
+#[pg_extern(sql = false)]
+fn move_begin(shard: Option<i64>, server: Option<Text>) -> Option<i32> {
+    let (shard, server) = (arguments::shard(shard), required(server, "server"));
+    step(&format!("move shard {shard}"), || moves::begin(shard, &servers::resolve(&server)))
+}
+
+#[pg_extern(sql = false)]
+fn abort_begin(shard: Option<i64>) -> Option<i32> {
+    let shard = arguments::shard(shard);
+    step(&format!("abort the move of shard {shard}"), || moves::begin_abort(shard))
+}
+
+#[pg_extern(sql = false)]
+fn move_step(id: Option<i32>, aborting: Option<bool>) -> bool {
+    step("move a shard", || moves::step(required(id, "move"), aborting == Some(true)))
+}
+
+#[pg_extern(sql = false)]
+fn rebalance_begin(drained: Option<Text>) -> Option<i32> {
+    step("move shards", || rebalance::begin_next(drained.map(ServerName::new).as_ref()))
+}
+
+#[pg_extern(sql = false)]
+fn drain_begin(server: Option<Text>) -> Text {
+    let server = required(server, "server");
+    let action = format!("drain server \"{}\"", &*server);
+    Text(step(&action, || rebalance::begin_drain(&server)).to_string())
+}
+
+#[pg_extern(sql = false)]
+fn rebalance_plan()
+-> TableIterator<'static, (name!(shard, i32), name!(source, Text), name!(target, Text))> {
+    step::require_coordinator("plan moves");
+    let plan = rebalance::plan(None).into_iter();
+    TableIterator::new(
+        plan.map(|it| {
+            (it.shard.number(), Text(it.source.to_string()), Text(it.target.to_string()))
+        }),
+    )
+}
+
+#[pg_extern(sql = false)]
+fn drop_old_copy(shard: Option<i64>) -> bool {
+    let shard = shard.map(|number| arguments::shard(Some(number)));
+    step("drop old copies", || old_copies::drop_one(shard))
+}
+
+#[pg_trigger(sql = false)]
+fn gate<'a>(
+    trigger: &'a PgTrigger<'a>,
+) -> Result<Option<PgHeapTuple<'a, AllocatedByPostgres>>, PgTriggerError> {
+    moves::gate::pass(&trigger.table_schema()?);
+    Ok(trigger.new().or_else(|| trigger.old()))
+}

@@ -1,0 +1,21 @@
+//! The extension's own tables, as types.
+//!
+//! Like PostgreSQL's catalogs they are read as last committed, whatever the isolation
+//! level: a transaction with an old snapshot must not mint for a shard that has left.
+
+pub mod bindings;
+mod config;
+pub mod map;
+mod migrations;
+pub mod moves;
+pub mod routers;
+pub mod servers;
+mod tables;
+
+pub use config::{CONFIG, Config};
+pub use map::{Placement, SHARD_MAP};
+pub use migrations::Migration;
+pub use moves::Move;
+pub use routers::Router;
+pub use servers::{Membership, Server};
+pub use tables::{extension_schema, table};

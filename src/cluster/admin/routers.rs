@@ -1,0 +1,39 @@
+//! What `create_router` and `drop_router` must not overlap with.
+
+use shardid_core::routing::RouterKind;
+
+use crate::catalog::Move;
+use crate::cluster::routers::creation;
+use crate::cluster::{migrations, step};
+
+/// Checks and records a router, and returns its name.
+pub fn begin_create(
+    table: &str,
+    column: &str,
+    kind: RouterKind,
+    name: Option<&str>,
+    can_commit: bool,
+) -> String {
+    let action = "create a router";
+    step::begin(action);
+    step::require_commits(can_commit, action);
+    creation::require_all_shards();
+    Move::require_none_unfinished(action);
+    migrations::require_none_unfinished(action);
+    creation::begin(table, column, kind, name)
+}
+
+/// Says whether more remains.
+pub fn create_step(name: &str) -> bool {
+    step::begin("create a router");
+    creation::step(name)
+}
+
+/// Says whether more remains.
+pub fn drop_step(name: &str, can_commit: bool) -> bool {
+    let action = "drop a router";
+    step::begin(action);
+    step::require_commits(can_commit, action);
+    Move::require_none_unfinished(action);
+    creation::drop_step(name)
+}

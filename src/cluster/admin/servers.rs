@@ -1,0 +1,137 @@
+//! Adding and removing servers.
+
+use shardid_core::names;
+use shardid_core::server::{LOOPBACK, ServerName};
+use shardid_pg::error::{Error, INVALID_ARGUMENT, OrRaise, WRONG_STATE};
+use shardid_pg::session;
+use shardid_pg::spi::{self, quote_literal};
+use shardid_remote::{Options, identity};
+
+use crate::catalog::{Config, Membership, Placement, Server, servers};
+use crate::cluster::rpc::foreign::{self, Login};
+use crate::cluster::rpc::{self, Connection, calls};
+use crate::cluster::shards::membership;
+use crate::cluster::{moves, step};
+
+pub struct Destination {
+    pub host: String,
+    pub port: i64,
+    pub dbname: Option<String>,
+}
+
+pub fn add(name: &str, destination: Option<Destination>, login: &Login) {
+    let name = &ServerName::new(name.trim());
+    step::begin(&format!("add server \"{name}\""));
+    require_usable_name(name.as_str());
+    foreign::install_extensions();
+    let others: Vec<ServerName> =
+        Server::all().into_iter().map(|it| it.name).filter(|it| it != name).collect();
+    let is_managed = !foreign::exists(name);
+    match destination {
+        Some(Destination { host, port, dbname }) => {
+            foreign::define(
+                name,
+                host.trim(),
+                port,
+                &dbname.unwrap_or_else(session::database_name),
+            );
+            foreign::map_role(name, &session::user_name(), login);
+        }
+        None => foreign::require_server(name),
+    }
+    let joining = Options { is_joining: true, ..Options::default() };
+    let server = Connection::Remote(shardid_remote::open(name, joining).or_raise());
+    require_compatible(name, &server);
+
+    let owns_shards = Placement::all().iter().any(|row| row.server == *name && row.is_active());
+    let server = if owns_shards { Connection::separate(name) } else { server };
+    server.call(&calls::join(&cluster_name(), name, &others, Config::read()));
+    membership::send_map(name, &server);
+    spi::run(
+        "INSERT INTO shardid.servers (name, managed) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET drained = false",
+        &[name.as_str().into(), is_managed.into()],
+    );
+}
+
+fn require_usable_name(name: &str) {
+    let (local, coordinator) = (ServerName::LOCAL, ServerName::COORDINATOR);
+    let reserved = [local.as_str(), coordinator.as_str(), LOOPBACK];
+    if !(1..=names::LONGEST).contains(&name.len())
+        || reserved.contains(&name.to_lowercase().as_str())
+    {
+        Error::new(INVALID_ARGUMENT, format!("\"{name}\" cannot be the name of a server"))
+            .hint(format!(
+                "Use 1 to {} bytes, and none of: {}.",
+                names::LONGEST,
+                reserved.join(", ")
+            ))
+            .raise();
+    }
+}
+
+fn require_compatible(name: &ServerName, server: &Connection) {
+    let refuse =
+        |reason: &str| Error::new(WRONG_STATE, format!("cannot add server \"{name}\": {reason}"));
+    let version = |on: &Connection| on.rows::<String>(rpc::EXTENSION_VERSION, &[]).pop();
+    match (version(server), version(&Connection::InProcess)) {
+        (None, _) => refuse("it lacks the shardid extension")
+            .hint("Run there: CREATE EXTENSION shardid;")
+            .raise(),
+        (Some(there), Some(here)) if there != here => {
+            refuse(&format!("it has shardid {there}, and this database has {here}"))
+                .hint("On the older one, run: ALTER EXTENSION shardid UPDATE;")
+                .raise()
+        }
+        _ => {}
+    }
+    if server.call(&calls::identity()) == identity::of_this_instance() {
+        refuse("it is this very database").hint("This database is always server 'local'.").raise();
+    }
+}
+
+/// It is made up when the first server is added.
+fn cluster_name() -> String {
+    let here = Membership::read().unwrap_or_else(|| {
+        let cluster = spi::text("SELECT gen_random_uuid()::text", &[]).expect("a UUID");
+        let here = Membership { cluster, server: ServerName::COORDINATOR };
+        here.record();
+        here
+    });
+    here.cluster
+}
+
+pub fn remove(typed: &str) {
+    step::begin(&format!("remove server \"{typed}\""));
+    let name = servers::resolve(typed);
+    let refuse = |reason: &str| {
+        Error::new(WRONG_STATE, format!("cannot remove server \"{name}\": {reason}"))
+    };
+    let Some(server) = Server::all().into_iter().find(|it| it.name == name) else {
+        refuse("it is this database").raise()
+    };
+    if let Some(row) = Placement::all().iter().find(|row| row.server == name) {
+        refuse(&format!("it still owns shards, such as shard {}", row.shard))
+            .hint(format!("Empty it first: CALL shardid.drain({});", quote_literal(&name)))
+            .raise();
+    }
+    moves::finish_without(&name);
+    spi::run("DELETE FROM shardid.servers WHERE name = $1", &[name.as_str().into()]);
+    if server.is_managed {
+        foreign::drop(&name);
+    }
+}
+
+pub fn set_local_address(host: &str, port: i64, login: &Login) {
+    step::begin("set the local address");
+    spi::run(
+        "INSERT INTO shardid.config (local_host, local_port) VALUES ($1, $2)
+         ON CONFLICT (singleton) DO UPDATE SET local_host = $1, local_port = $2",
+        &[host.trim().into(), port.into()],
+    );
+    if foreign::exists(&ServerName::LOCAL) || login.username.is_some() || login.password.is_some() {
+        foreign::provide_loopback(login);
+        if let Err(error) = Connection::open(&ServerName::LOCAL, Options::default()) {
+            pgrx::warning!("cannot connect to {}", error.summary());
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What a move's target does in its own backend.
+
+use shardid_core::id::Shard;
+use shardid_pg::error::{Error, OrRaise, WRONG_STATE};
+use shardid_pg::spi::{quote_identifier, quote_literal};
+
+use crate::catalog::{Migration, Placement, map};
+use crate::cluster::migrations::shard::Replay;
+use crate::cluster::rpc::{Connection, calls, foreign};
+use crate::cluster::shards::objects;
+
+/// A script may mint, so this database owns the shard while they run. Nobody else ever sees that.
+pub fn receive(shard: Shard, history: &[Migration]) {
+    if objects::has_schema(shard) {
+        Error::new(WRONG_STATE, format!("schema {} already exists", shard.schema_name()))
+            .hint("It is not the shard. Rename it or drop it.")
+            .raise();
+    }
+    let elsewhere = Placement::require(shard);
+    objects::create(shard, None);
+    Replay::of(history).run_in(shard);
+    map::place(shard, &elsewhere.server, elsewhere.state);
+}
+
+/// The identity of the database that a connection string leads to. The caller rolls back.
+pub fn probe(connection_string: &str) -> String {
+    foreign::install_extensions();
+    shardid_remote::scope(|| {
+        let link = shardid_remote::open_address("the source", connection_string).or_raise();
+        Connection::Remote(link).call(&calls::identity())
+    })
+}
+
+/// The subscription is left disabled. `as_owner` is needed to write past forced row security.
+pub fn subscribe(name: &str, connection_string: &str, as_owner: bool) {
+    let (name, connection) = (quote_identifier(name), quote_literal(connection_string));
+    // Before PostgreSQL 16 there is no other way, and no such option.
+    let runner = if as_owner && pgrx::pg_sys::PG_MAJORVERSION_NUM >= 16 {
+        ", run_as_owner = true"
+    } else {
+        ""
+    };
+    foreign::run_with_secret(&format!(
+        "CREATE SUBSCRIPTION {name} CONNECTION {connection} PUBLICATION {name}
+         WITH (create_slot = false, enabled = false{runner})"
+    ));
+}

@@ -1,0 +1,117 @@
+//! Minting for a shard wherever it lives.
+
+use std::cell::{Cell, RefCell};
+
+use shardid_core::id::{self, Shard};
+use shardid_core::server::ServerName;
+use shardid_pg::error::{Error, OrRaise, RETRY, WRONG_STATE};
+use shardid_pg::plan::PlanCache;
+use shardid_pg::settings::{self, SAFE_SEARCH_PATH};
+use shardid_pg::{BackendLocal, context, row, session, spi};
+use shardid_remote::{Link, Options, identity};
+
+use crate::catalog::{Membership, Placement};
+use crate::cluster::rpc::{Query, calls, foreign};
+use crate::generator::shards;
+use crate::pg::invalidation::{self, Generation};
+
+/// For each shard, the generation in which it was last seen not to live elsewhere.
+static SEEN_HERE: BackendLocal<RefCell<Vec<Generation>>> =
+    BackendLocal::new(RefCell::new(Vec::new()));
+
+#[inline]
+pub fn next_id(shard: Shard) -> i64 {
+    let index = shard.number() as usize;
+    // A statement that locks nothing new would otherwise never learn that the shard has left.
+    invalidation::accept();
+    let generation = invalidation::generation();
+    if SEEN_HERE.borrow().get(index) != Some(&generation) {
+        if let Some(placement) = Placement::of(shard).filter(|row| !row.is_local()) {
+            return shards::remember(from_owner(&placement));
+        }
+        let mut seen = SEEN_HERE.borrow_mut();
+        if seen.len() <= index {
+            seen.resize(index + 1, Generation::NEVER);
+        }
+        seen[index] = generation;
+    }
+    shards::next_id(shard)
+}
+
+/// The owner's side: a shard that has left since the coordinator read its map is worth a retry.
+pub fn for_coordinator(shard: Shard) -> i64 {
+    // An ID that a crash here could repeat must not reach another server.
+    settings::commit_synchronously();
+    if !Placement::require(shard).is_local() {
+        Error::handed_over(shard).raise();
+    }
+    shards::next_id(shard)
+}
+
+#[inline(never)]
+fn from_owner(placement: &Placement) -> i64 {
+    let Placement { shard, server, .. } = placement;
+    context::require_writable(c"next_id_for()");
+    let Some(here) = Membership::read().filter(Membership::is_coordinator) else {
+        return shards::next_id(*shard);
+    };
+    if !placement.is_active() {
+        Error::handed_over(*shard).raise();
+    }
+    let call = calls::mint(*shard, &identity::of_member(&here.cluster, server));
+    let minted = settings::with(&[SAFE_SEARCH_PATH], || {
+        if has_login(server) {
+            as_current_user(server, &call)
+        } else {
+            as_server_owner(server, &call)
+        }
+    });
+    if id::shard(minted) != *shard {
+        Error::new(WRONG_STATE, format!("server \"{server}\" gave no ID for shard {shard}"))
+            .raise();
+    }
+    minted
+}
+
+fn has_login(server: &ServerName) -> bool {
+    const HAS_LOGIN: &str = "
+        SELECT EXISTS (SELECT FROM pg_user_mappings WHERE srvname::text = $1
+                       AND usename IN (current_user, 'public') AND has_server_privilege(srvid, 'USAGE'))";
+    static PLANS: BackendLocal<PlanCache> = BackendLocal::new(PlanCache::new());
+    row::only(PLANS.query(HAS_LOGIN, &[server.into()]))
+}
+
+fn as_current_user(server: &ServerName, call: &Query<i64>) -> i64 {
+    let is_new = Cell::new(false);
+    let open = || {
+        is_new.set(true);
+        shardid_remote::open(server, Options::default())
+    };
+    let mint = || {
+        shardid_remote::try_scope(|| ask(&shardid_remote::pooled(server, open).or_raise(), call))
+    };
+    match mint() {
+        // The server may have gone without a word since. An ID minted in vain does no harm.
+        Err(error) if !is_new.get() && !error.is(RETRY) => mint().or_raise(),
+        outcome => outcome.or_raise(),
+    }
+}
+
+/// Minting needs no right but `EXECUTE`, so any role may borrow the owner's login for this one
+/// statement. The link ends with it, or the role could send others.
+fn as_server_owner(server: &ServerName, call: &Query<i64>) -> i64 {
+    foreign::require_server(server);
+    let owner = spi::value(
+        "SELECT srvowner FROM pg_foreign_server WHERE srvname::text = $1",
+        &[server.as_str().into()],
+    );
+    context::as_role(owner.unwrap_or_else(session::user), || {
+        shardid_remote::scope(|| {
+            ask(&shardid_remote::open(server, Options::default()).or_raise(), call)
+        })
+    })
+}
+
+fn ask(link: &Link, call: &Query<i64>) -> i64 {
+    row::only(link.query(&call.sql, &[]).or_raise())
+}

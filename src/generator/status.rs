@@ -1,0 +1,56 @@
+//! The state of the shards that live in this database.
+
+use shardid_core::id::{self, Shard};
+
+use super::shards;
+use crate::catalog::{Config, Placement};
+use crate::pg::clock;
+use crate::pg::sequence::{self, Definition};
+
+pub struct LocalShard {
+    pub shard: Shard,
+    /// `None` for shard 0 on its built-in generator.
+    pub schema_name: Option<String>,
+    /// `None` if the sequence is missing.
+    pub sequence: Option<Definition>,
+    pub last_tick: Option<i64>,
+}
+
+impl LocalShard {
+    pub fn all() -> Vec<Self> {
+        let map = Placement::all();
+        let built_in =
+            map.first().is_none_or(|first| first.shard != Shard::ZERO).then(Self::built_in);
+        built_in
+            .into_iter()
+            .chain(map.iter().filter(|row| row.is_local()).map(|row| Self::of(row.shard)))
+            .collect()
+    }
+
+    pub fn of(shard: Shard) -> Self {
+        Self::new(shard, Some(shard.schema_name()), shards::own_sequence(shard))
+    }
+
+    pub fn built_in() -> Self {
+        Self::new(Shard::ZERO, None, Some(shards::built_in_sequence()))
+    }
+
+    fn new(shard: Shard, schema_name: Option<String>, sequence: Option<pgrx::pg_sys::Oid>) -> Self {
+        pgrx::check_for_interrupts!();
+        let (sequence, last_tick) = sequence.and_then(sequence::inspect).unzip();
+        Self { shard, schema_name, sequence, last_tick: last_tick.flatten() }
+    }
+
+    pub fn last_id(&self) -> Option<i64> {
+        self.last_tick
+            .filter(|tick| (0..=id::MAX_TICK).contains(tick))
+            .map(|tick| id::from_tick(tick, self.shard))
+    }
+
+    /// How far the shard is ahead of the clock, or zero.
+    pub fn lead_ms(&self) -> i64 {
+        let scale = id::timescale(Config::cached().epoch_ms);
+        self.last_tick
+            .map_or(0, |tick| scale.lead_ms(tick, clock::unix_ms() - scale.epoch_ms).max(0))
+    }
+}

@@ -1,0 +1,6 @@
+//! Other bit layouts: finding one by name, defining one, and minting in one.
+
+pub mod minting;
+mod names;
+
+pub use names::{built_in, define, defined, named};
