@@ -6,6 +6,7 @@ mod interruptions;
 mod load;
 mod migrations;
 mod moves;
+mod quoting;
 mod routers;
 mod servers;
 
