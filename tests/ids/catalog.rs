@@ -120,6 +120,11 @@ fn a_shard_that_is_rolled_back_renamed_or_dropped_stops_minting() {
         ),
         (
             "UPDATE shardid.shard_map SET state = 'fenced'",
+            "55000",
+            "UPDATE shardid.shard_map SET state = 'active'",
+        ),
+        (
+            "UPDATE shardid.shard_map SET state = 'handover'",
             "40001",
             "UPDATE shardid.shard_map SET state = 'active'",
         ),
