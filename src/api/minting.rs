@@ -3,7 +3,7 @@ use shardid_core::id::Shard;
 use shardid_pg::error::{Error, WRONG_STATE, required};
 
 use super::arguments::{self, within};
-use crate::generator::shards;
+use crate::generator::{last_id, shards};
 use crate::settings;
 
 const MAX_IDS_PER_CALL: i64 = 10_000_000;
@@ -46,7 +46,7 @@ fn next_id_after_on(id: Option<i64>, shard: Option<i64>) -> i64 {
 
 #[pg_extern(sql = false)]
 fn last_id() -> i64 {
-    shards::last_id().unwrap_or_else(|| {
+    last_id::get().unwrap_or_else(|| {
         Error::new(WRONG_STATE, "this connection has not minted an ID yet")
             .hint("Call next_id() first, or use INSERT ... RETURNING.")
             .raise()

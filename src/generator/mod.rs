@@ -2,6 +2,7 @@
 
 mod clock_checks;
 pub mod epoch;
+pub mod last_id;
 pub mod new_epoch;
 pub mod sequence_checks;
 pub mod shards;

@@ -1,6 +1,5 @@
 //! The generator of each shard that lives in this database.
 
-use std::cell::Cell;
 use std::ffi::CString;
 
 use pgrx::pg_sys::Oid;
@@ -10,7 +9,7 @@ use shardid_core::tick::Timescale;
 use shardid_pg::error::{Error, TIME_OUT_OF_RANGE, WRONG_STATE};
 use shardid_pg::{BackendLocal, wait};
 
-use super::{Generator, Source, read_clock};
+use super::{Generator, Source, last_id, read_clock};
 use crate::catalog::{self, Placement, map};
 use crate::pg::{clock, relation};
 use crate::settings;
@@ -19,8 +18,6 @@ use crate::settings;
 static GENERATORS: BackendLocal<[Generator; Shard::LIMIT as usize]> =
     BackendLocal::new([const { Generator::new() }; Shard::LIMIT as usize]);
 const _: () = assert!(size_of::<Generator>() * Shard::LIMIT as usize <= 1 << 20);
-
-static LAST_ID: BackendLocal<Cell<Option<i64>>> = BackendLocal::new(Cell::new(None));
 
 #[inline]
 fn generator(shard: Shard) -> &'static Generator {
@@ -34,7 +31,7 @@ fn mint(shard: Shard, floor: i64) -> i64 {
     if generator.is_provisional() && shard == Shard::ZERO {
         BuiltIn::keep_above(tick);
     }
-    remember(id::from_tick(tick, shard))
+    last_id::remember(id::from_tick(tick, shard))
 }
 
 pub fn next_id(shard: Shard) -> i64 {
@@ -72,17 +69,6 @@ pub fn prepare(shard: Shard) -> Timescale {
 /// Makes the shard's later ticks higher than `tick`. A rollback does not undo it.
 pub fn advance_past(shard: Shard, tick: i64) {
     generator(shard).advance_past(&shard, tick);
-}
-
-/// Makes `id` the result of `last_id()`.
-#[inline]
-pub fn remember(id: i64) -> i64 {
-    LAST_ID.set(Some(id));
-    id
-}
-
-pub fn last_id() -> Option<i64> {
-    LAST_ID.get()
 }
 
 /// The sequence in the shard's schema, whoever owns the shard.

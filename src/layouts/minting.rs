@@ -13,7 +13,7 @@ use shardid_pg::{BackendLocal, session, spi};
 
 use super::names::named;
 use crate::catalog::bindings::Binding;
-use crate::generator::{self, Generator, Source, new_epoch, shards};
+use crate::generator::{self, Generator, Source, last_id, new_epoch};
 use crate::pg::invalidation::{self, Generation};
 use crate::pg::{clock, privilege, sequence};
 use crate::time;
@@ -29,7 +29,7 @@ pub fn next_id(sequence: Oid, name: &str, layout: Layout, node: i64) -> i64 {
     if minter.claimed_in.get() != invalidation::generation() {
         minter.claim();
     }
-    shards::remember(layout.from_tick(minter.generator.next_tick(&*minter, 0), node))
+    last_id::remember(layout.from_tick(minter.generator.next_tick(&*minter, 0), node))
 }
 
 struct Minter {

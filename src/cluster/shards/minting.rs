@@ -12,7 +12,7 @@ use shardid_remote::{Link, Options, identity};
 
 use crate::catalog::{Membership, Placement};
 use crate::cluster::rpc::{Query, calls, foreign};
-use crate::generator::shards;
+use crate::generator::{last_id, shards};
 use crate::pg::invalidation::{self, Generation};
 
 /// For each shard, the generation in which it was last seen not to live elsewhere.
@@ -27,7 +27,7 @@ pub fn next_id(shard: Shard) -> i64 {
     let generation = invalidation::generation();
     if SEEN_HERE.borrow().get(index) != Some(&generation) {
         if let Some(placement) = Placement::of(shard).filter(|row| !row.is_local()) {
-            return shards::remember(from_owner(&placement));
+            return last_id::remember(from_owner(&placement));
         }
         let mut seen = SEEN_HERE.borrow_mut();
         if seen.len() <= index {

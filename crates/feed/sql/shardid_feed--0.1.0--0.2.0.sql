@@ -1,0 +1,1 @@
+-- The SQL of shardid_feed is the same in both releases.
