@@ -57,11 +57,10 @@ impl Placement {
     }
 
     fn from_row(row: &scan::Row) -> Self {
-        Self {
-            shard: row.shard("shard"),
-            server: ServerName::new(row.text("server")),
-            state: row.parsed("state", ShardState::parse),
-        }
+        let (shard, state) = (row.shard("shard"), row.text("state"));
+        let state = ShardState::parse(&state)
+            .unwrap_or_else(|| row.invalid(&format!("The state of shard {shard} is \"{state}\".")));
+        Self { shard, server: ServerName::new(row.text("server")), state }
     }
 }
 

@@ -3,6 +3,7 @@
 mod doctor;
 mod growth;
 mod interruptions;
+mod links;
 mod load;
 mod migrations;
 mod moves;

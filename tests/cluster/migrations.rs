@@ -1,3 +1,5 @@
+use std::net::{TcpListener, TcpStream};
+
 use shardid_harness::{Cluster, Server, TestDatabase};
 
 use crate::{FINDINGS, PHOTOS, migrate};
@@ -103,10 +105,30 @@ fn a_failed_migration_is_corrected_or_resumed() {
     assert_eq!(db.text(FINDINGS), "");
 }
 
+/// A port that leads to `port`, and never tells that side that a client has gone, as when a
+/// machine loses power.
+fn relay_that_hides_a_hangup(port: u16) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own_port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for client in listener.incoming().map_while(Result::ok) {
+            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            for (from, to) in [(&client, &server), (&server, &client)] {
+                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                to.set_nodelay(true).unwrap();
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    own_port
+}
+
 #[test]
 fn a_part_that_a_dead_driver_left_running_is_not_repeated() {
     let mut cluster = Cluster::start(1);
     let mut db = cluster.connect();
+    let relay = relay_that_hides_a_hangup(cluster.data[0].port);
+    db.run(&format!("SELECT shardid.add_server('a', '127.0.0.1', {relay})"));
     db.run("CALL shardid.create_shards(1, '{a}')");
     db.run(&migrate("prices", "CREATE TABLE prices AS SELECT 1 AS price"));
     let (mut a, mut blocker) = (cluster.data[0].connect(), cluster.data[0].connect());

@@ -1,0 +1,87 @@
+//! What every connection to another server guarantees, whichever extension opened it.
+
+use std::process::Command;
+
+use shardid_harness::{Cluster, Connection, output_of};
+
+use crate::migrate;
+
+/// Calls that wait on server `a` while its shard's objects are locked there.
+const CALLS: [&str; 3] = [
+    "SELECT next_id_for(0)",
+    "SELECT feed.publish(0, 'hello')",
+    "CALL shardid.migrate('more', 'ALTER TABLE feed_posts ADD note text')",
+];
+
+fn with_feed_on_a() -> (Cluster, Connection) {
+    let cluster = Cluster::start(1);
+    let mut db = cluster.connect();
+    db.run("CALL shardid.create_shards(1, '{a}')");
+    db.run("CREATE EXTENSION shardid_feed");
+    db.run("CALL feed.setup()");
+    (cluster, db)
+}
+
+#[test]
+fn timeouts_end_a_wait_on_both_servers() {
+    let (cluster, mut db) = with_feed_on_a();
+    let (mut blocker, mut a) = (cluster.data[0].connect(), cluster.data[0].connect());
+    blocker.run("BEGIN; LOCK shard_0000.feed_posts; ALTER SEQUENCE shard_0000.id_seq CACHE 1");
+    for (setting, sqlstate) in [("lock_timeout", "55P03"), ("statement_timeout", "57014")] {
+        for call in CALLS {
+            db.run(&format!("RESET ALL; SET {setting} = '300ms'"));
+            db.fails(call, sqlstate);
+            a.wait_until("SELECT NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted)");
+        }
+    }
+    blocker.run("ROLLBACK");
+    db.run("RESET ALL");
+    CALLS.into_iter().for_each(|call| db.run(call));
+    assert_eq!(a.text("SELECT count(*) FROM shard_0000.feed_posts"), "1");
+}
+
+/// Stops processes until it is dropped.
+struct Frozen(Vec<String>);
+
+impl Frozen {
+    fn new(pids: Vec<String>) -> Self {
+        output_of(Command::new("kill").arg("-STOP").args(&pids));
+        Self(pids)
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        _ = Command::new("kill").arg("-CONT").args(&self.0).status();
+    }
+}
+
+#[test]
+fn a_wait_for_a_frozen_server_ends() {
+    let (cluster, mut db) = with_feed_on_a();
+    db.run("ALTER SERVER a OPTIONS (SET connect_timeout '2')");
+    let (mut a, kept) = (cluster.data[0].connect(), &CALLS[..2]);
+    a.wait_until("SELECT count(*) = 1 FROM pg_stat_activity WHERE backend_type = 'client backend'");
+    kept.iter().for_each(|call| db.run(call));
+    let _frozen = Frozen::new(a.column(
+        "SELECT pid::text FROM pg_stat_activity WHERE backend_type = 'client backend'
+         UNION SELECT split_part(pg_read_file('postmaster.pid'), chr(10), 1)",
+    ));
+    db.run("SET statement_timeout = '300ms'");
+    kept.iter().for_each(|call| _ = db.fails(call, "57014"));
+    db.run("RESET statement_timeout");
+    db.fails(&migrate("m", "SELECT 1"), "08001").mentions("timeout expired");
+}
+
+#[test]
+fn the_feed_refuses_an_address_that_leads_to_another_database() {
+    let (cluster, mut db) = with_feed_on_a();
+    db.run(CALLS[1]);
+    let mut stranger = cluster.data[0].sibling("stranger", "").connect();
+    stranger.run("CREATE EXTENSION shardid_feed CASCADE");
+    stranger.run("CALL shardid.create_shards(1)");
+    stranger.run("CALL feed.setup()");
+    db.run("ALTER SERVER a OPTIONS (SET dbname 'postgres_stranger')");
+    db.fails(CALLS[1], "55000").mentions("another database");
+    assert_eq!(stranger.text("SELECT count(*) FROM shard_0000.feed_posts"), "0");
+}
