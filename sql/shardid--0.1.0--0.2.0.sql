@@ -1,1 +1,6 @@
 -- Updates shardid from 0.1.0 to 0.2.0.
+
+-- lastval() asks for a privilege on the sequence that it answers for.
+CREATE SEQUENCE shardid.lastval_seq MINVALUE -9223372036854775808 START 0 CYCLE;
+COMMENT ON SEQUENCE shardid.lastval_seq IS 'Internal: carries a new ID to lastval(). Its value means nothing';
+GRANT SELECT ON SEQUENCE shardid.lastval_seq TO PUBLIC;

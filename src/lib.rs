@@ -30,6 +30,7 @@ pgrx::pg_module_magic!(name, version);
 pub extern "C-unwind" fn _PG_init() {
     settings::define();
     pg::register_callbacks();
+    generator::last_id::follow_statements();
 }
 
 /// What pgrx's test runner asks of the crate.

@@ -14,6 +14,7 @@ pub enum OnClockBehind {
 }
 
 static DEFAULT_SHARD: GucSetting<i32> = GucSetting::<i32>::new(0);
+static LASTVAL: GucSetting<bool> = GucSetting::<bool>::new(true);
 static MAX_LEAD_MS: GucSetting<i32> = GucSetting::<i32>::new(1000);
 static MAX_SKEW_MS: GucSetting<i32> = GucSetting::<i32>::new(2000);
 static ON_CLOCK_BEHIND: GucSetting<OnClockBehind> =
@@ -27,6 +28,14 @@ pub fn define() {
         &DEFAULT_SHARD,
         0,
         Shard::LIMIT as i32 - 1,
+        GucContext::Userset,
+        GucFlags::default(),
+    );
+    GucRegistry::define_bool_guc(
+        c"shardid.lastval",
+        c"Whether lastval() gives the ID that an INSERT or COPY minted.",
+        c"",
+        &LASTVAL,
         GucContext::Userset,
         GucFlags::default(),
     );
@@ -64,6 +73,10 @@ pub fn define() {
 #[inline]
 pub fn default_shard() -> Shard {
     Shard::new(DEFAULT_SHARD.get().into()).expect("the setting has a shard's bounds")
+}
+
+pub fn sets_lastval() -> bool {
+    LASTVAL.get()
 }
 
 #[inline]

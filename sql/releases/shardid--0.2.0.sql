@@ -73,6 +73,10 @@ CREATE FUNCTION last_id() RETURNS bigint
     VOLATILE PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'last_id_wrapper';
 COMMENT ON FUNCTION last_id() IS 'The last ID that this connection minted';
 
+CREATE SEQUENCE shardid.lastval_seq MINVALUE -9223372036854775808 START 0 CYCLE;
+COMMENT ON SEQUENCE shardid.lastval_seq IS 'Internal: carries a new ID to lastval(). Its value means nothing';
+GRANT SELECT ON SEQUENCE shardid.lastval_seq TO PUBLIC;
+
 CREATE FUNCTION id_time(id bigint) RETURNS timestamptz
     STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'id_time_wrapper';
 COMMENT ON FUNCTION id_time(bigint) IS 'When an ID was minted';

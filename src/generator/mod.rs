@@ -3,6 +3,7 @@
 mod clock_checks;
 pub mod epoch;
 pub mod last_id;
+mod lastval;
 pub mod new_epoch;
 pub mod sequence_checks;
 pub mod shards;

@@ -7,7 +7,9 @@
 mod callbacks;
 pub mod clock;
 pub mod guc;
+pub mod inserts;
 pub mod invalidation;
+pub mod lastval;
 mod page;
 pub mod parser;
 pub mod privilege;

@@ -65,7 +65,7 @@ pub fn renew(sequence: Oid) {
 }
 
 /// The caller has locked `sequence`.
-fn open(sequence: Oid) -> Option<PgRelation> {
+pub(super) fn open(sequence: Oid) -> Option<PgRelation> {
     // SAFETY: the relation is locked, and closed when the result is dropped.
     let relation = unsafe {
         let relation = pg_sys::try_relation_open(sequence, pg_sys::NoLock as pg_sys::LOCKMODE);

@@ -6,6 +6,7 @@ mod creation;
 mod doctor;
 mod encodings;
 mod interface;
+mod lastval;
 mod manual;
 mod rights;
 
