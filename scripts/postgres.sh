@@ -44,6 +44,24 @@ private_pg_config() {
     realpath "$home/bin/pg_config"
 }
 
+# stock_bindir MAJOR: prints the bindir of an installation that has none of our files.
+stock_bindir() {
+    local home=$CACHE/stock/pg$1 private
+    if [ ! -d "$home" ]; then
+        mkdir -p "$CACHE/stock"
+        if in_distribution "$1"; then
+            private=$(private_pg_config "$1")
+            copy_postgres "$private" "$home.copy"
+            find "$home.copy" -name 'shardid*' -type f -delete
+            mv "$home.copy" "$home"
+        else
+            # conda-forge's builds cannot be moved, but a second prefix shares their files.
+            need_conda "$home" "postgresql=$1"
+        fi
+    fi
+    realpath "$home/bin"
+}
+
 # build_against PG_CONFIG: points cargo and pgrx at that PostgreSQL, and sets MAJOR and FEATURES.
 build_against() {
     PGRX_PG_CONFIG_PATH=$(command -v "$1") || die "$1 is not a pg_config: pass PG_CONFIG=/path/to/pg_config"

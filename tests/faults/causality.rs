@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use shardid_harness::{Connection, Server};
+use shardid_harness::{Connection, Edition, Server, in_both_editions};
 
 use crate::{T, start};
 
@@ -10,9 +10,10 @@ fn reply(db: &mut Connection, cause: i64) -> i64 {
     id
 }
 
-#[test]
-fn replies_stay_above_their_causes_between_servers_whose_clocks_differ() {
-    let servers = [start(Server::builder()), start(Server::builder())];
+in_both_editions!(replies_stay_above_their_causes_between_servers_whose_clocks_differ);
+fn replies_stay_above_their_causes_between_servers_whose_clocks_differ(edition: Edition) {
+    let servers =
+        [start(Server::builder().edition(edition)), start(Server::builder().edition(edition))];
     servers[1].set_clock("-1.5");
     let [mut fast, mut slow] = [servers[0].connect(), servers[1].connect()];
     fast.run("SET shardid.default_shard = 5");
@@ -32,9 +33,9 @@ fn replies_stay_above_their_causes_between_servers_whose_clocks_differ() {
     assert_eq!(from_fast.iter().chain(&from_slow).collect::<HashSet<_>>().len(), 1201);
 }
 
-#[test]
-fn an_id_beyond_max_skew_is_refused_and_moves_nothing() {
-    let server = start(Server::builder());
+in_both_editions!(an_id_beyond_max_skew_is_refused_and_moves_nothing);
+fn an_id_beyond_max_skew_is_refused_and_moves_nothing(edition: Edition) {
+    let server = start(Server::builder().edition(edition));
     let mut db = server.connect();
     server.set_clock(T);
     db.fails("SELECT next_id_after(make_id(now() + '2001 ms', 1, 0), 5)", "22008")
@@ -46,16 +47,21 @@ fn an_id_beyond_max_skew_is_refused_and_moves_nothing() {
     ));
 }
 
-#[test]
-fn repeated_calls_cannot_push_a_shard_past_max_skew() {
-    let server = Server::builder().set("shardid.max_skew = 20ms").start();
+in_both_editions!(repeated_calls_cannot_push_a_shard_past_max_skew);
+fn repeated_calls_cannot_push_a_shard_past_max_skew(edition: Edition) {
+    // The plain edition has no such setting, so its chain starts near the limit.
+    let (skew, start) = match edition {
+        Edition::Extension => (20, 0),
+        Edition::Plain => (2000, 1980),
+    };
+    let server = Server::builder().edition(edition).set("shardid.max_skew = 20ms").start();
     // Each answer to a higher shard takes the next millisecond, far faster than the clock.
-    server.connect().run(
-        "DO $$ DECLARE id bigint := next_id(); BEGIN
+    server.connect().run(&format!(
+        "DO $$ DECLARE id bigint := id_floor(clock_timestamp() + '{start} ms'); BEGIN
              FOR n IN 1..500 LOOP
                  id := next_id_after(id | (8191 << 10));
-                 ASSERT id_time(id) <= clock_timestamp() + '20 ms';
+                 ASSERT id_time(id) <= clock_timestamp() + '{skew} ms';
              END LOOP;
-         END $$",
-    );
+         END $$"
+    ));
 }

@@ -1,12 +1,12 @@
 use std::thread;
 
-use shardid_harness::{Failure, Server, TestDatabase};
+use shardid_harness::{Edition, Failure, Server, TestDatabase, in_both_editions};
 
 use crate::{T, assert_mints_above_the_table, insert, start};
 
-#[test]
-fn a_frozen_clock_gives_distinct_ids_to_new_connections() {
-    let server = start(Server::builder());
+in_both_editions!(a_frozen_clock_gives_distinct_ids_to_new_connections);
+fn a_frozen_clock_gives_distinct_ids_to_new_connections(edition: Edition) {
+    let server = start(Server::builder().edition(edition));
     let mut db = server.connect();
     db.run("CREATE TABLE shard_0005.u (id bigint DEFAULT shard_0005.next_id(), n integer)");
     server.set_clock(T);
@@ -18,9 +18,9 @@ fn a_frozen_clock_gives_distinct_ids_to_new_connections() {
     assert_eq!(db.text("SELECT count(DISTINCT id) FROM (TABLE shard_0005.t UNION ALL TABLE shard_0005.u) AS ids"), "800");
 }
 
-#[test]
-fn the_counter_restarts_each_millisecond_and_carries_when_full() {
-    let server = start(Server::builder());
+in_both_editions!(the_counter_restarts_each_millisecond_and_carries_when_full);
+fn the_counter_restarts_each_millisecond_and_carries_when_full(edition: Edition) {
+    let server = start(Server::builder().edition(edition));
     let mut db = server.connect();
     let mut mint = |millisecond: &str, count: u32| {
         server.set_clock(&format!("{T}.{millisecond}5"));
@@ -34,9 +34,9 @@ fn the_counter_restarts_each_millisecond_and_carries_when_full() {
     assert_eq!(mint("007", 1025), [expected(7, 1024), expected(8, 1)].concat());
 }
 
-#[test]
-fn a_clock_that_steps_back_is_ignored() {
-    let server = start(Server::builder());
+in_both_editions!(a_clock_that_steps_back_is_ignored);
+fn a_clock_that_steps_back_is_ignored(edition: Edition) {
+    let server = start(Server::builder().edition(edition));
     let mut db = server.connect();
     let mut ids = Vec::new();
     // Frozen, so waiting for the clock to catch up would never end.
@@ -47,15 +47,18 @@ fn a_clock_that_steps_back_is_ignored() {
     assert!(ids.is_sorted_by(|a, b| a < b));
 }
 
-#[test]
-fn a_lead_left_by_a_jump_forward_is_shown_and_can_be_refused() {
-    let server = start(Server::builder());
+in_both_editions!(a_lead_left_by_a_jump_forward_is_shown_and_can_be_refused);
+fn a_lead_left_by_a_jump_forward_is_shown_and_can_be_refused(edition: Edition) {
+    let server = start(Server::builder().edition(edition));
     let mut db = server.connect();
     server.set_clock("2030-01-01 01:00:00");
     db.run(&insert(1));
     server.set_clock(T);
     assert_mints_above_the_table(&mut db);
     assert_eq!(db.text("SELECT lead FROM shardid.status WHERE shard = 5"), "01:00:00");
+    if edition == Edition::Plain {
+        return;
+    }
     let finding = db.text("SELECT severity, subject, problem FROM shardid.doctor()");
     assert!(finding.starts_with("warning|shard 5|shard 5 is 3600 s ahead"), "{finding}");
 
@@ -68,9 +71,9 @@ fn a_lead_left_by_a_jump_forward_is_shown_and_can_be_refused() {
     assert_mints_above_the_table(&mut db);
 }
 
-#[test]
-fn a_clock_outside_the_epoch_is_an_error_that_leaves_no_trace() {
-    let server = start(Server::builder());
+in_both_editions!(a_clock_outside_the_epoch_is_an_error_that_leaves_no_trace);
+fn a_clock_outside_the_epoch_is_an_error_that_leaves_no_trace(edition: Edition) {
+    let server = start(Server::builder().edition(edition));
     let mut db = server.connect();
     db.run(&insert(1));
     for (time, side) in

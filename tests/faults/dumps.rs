@@ -1,4 +1,4 @@
-use shardid_harness::{Builder, Server, output_of};
+use shardid_harness::{Builder, Edition, Server, in_both_editions, output_of};
 
 use crate::{assert_mints_above_the_table, insert};
 
@@ -23,7 +23,7 @@ fn populated(builder: Builder, shards: &str) -> Server {
 
 #[track_caller]
 fn assert_carried_over(server: &Server, database: &str, contents: &str, expected: &str) {
-    let mut db = server.connect_as("postgres", database);
+    let mut db = server.connect_as(&server.connect().text("SELECT current_user"), database);
     assert_eq!(db.text(contents), expected);
     assert_mints_above_the_table(&mut db);
     db.run(&insert(1));
@@ -31,39 +31,40 @@ fn assert_carried_over(server: &Server, database: &str, contents: &str, expected
     db.fails("SELECT shardid.set_epoch('2020-01-01')", "55000");
 }
 
-#[test]
-fn a_dump_restores_whole_on_a_server_whose_clock_is_behind() {
+in_both_editions!(a_dump_restores_whole_on_a_server_whose_clock_is_behind);
+fn a_dump_restores_whole_on_a_server_whose_clock_is_behind(edition: Edition) {
     // Without create_shards, shard 0 stays on its built-in generator.
     let few_shards =
         ("SELECT shardid.create_shard(5)", CONTENTS.replace(", shardid.shard_for(1001)", ""));
     for (shards, contents) in [("CALL shardid.create_shards(20)", CONTENTS.to_owned()), few_shards]
     {
-        let source = populated(Server::builder(), shards);
+        let source = populated(Server::builder().edition(edition), shards);
         let expected = source.connect().text(&contents);
         let (archive, script) = (source.home().join("archive"), source.home().join("script"));
         output_of(source.client("pg_dump").args(["-Fc", "-f"]).arg(&archive));
         output_of(source.client("pg_dump").arg("-f").arg(&script));
 
-        let target = Server::builder().start_bare();
+        let target = Server::builder().edition(edition).start_bare();
         for (database, program, options, file) in [
             ("plain", "psql", &["-X", "-v", "ON_ERROR_STOP=1", "-f"][..], &script),
             ("serial", "pg_restore", &["--exit-on-error", "--single-transaction"], &archive),
             ("parallel", "pg_restore", &["--exit-on-error", "-j", "4"], &archive),
         ] {
-            target.connect().run(&format!("CREATE DATABASE {database}"));
+            target.superuser().run(&format!("CREATE DATABASE {database} OWNER {}", edition.role()));
             output_of(target.client(program).args(["-d", database]).args(options).arg(file));
             assert_carried_over(&target, database, &contents, &expected);
         }
     }
 }
 
-#[test]
-fn pg_upgrade_carries_the_generator_to_a_later_major_version() {
+in_both_editions!(pg_upgrade_carries_the_generator_to_a_later_major_version);
+fn pg_upgrade_carries_the_generator_to_a_later_major_version(edition: Edition) {
     let other = Server::builder()
+        .edition(edition)
         .bindir(std::env::var_os("SHARDID_OTHER_BINDIR").expect("setup.sh sets it"));
     // The two must agree on checksums, whose default differs.
-    let mut builders =
-        [Server::builder(), other].map(|builder| builder.initdb_option("--data-checksums"));
+    let mut builders = [Server::builder().edition(edition), other]
+        .map(|builder| builder.initdb_option("--data-checksums"));
     builders.sort_by_cached_key(|builder| {
         std::fs::read_to_string(builder.clone().initialise().data_directory().join("PG_VERSION"))
             .unwrap()

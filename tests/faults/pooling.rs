@@ -1,6 +1,8 @@
 use std::process::{Child, Stdio};
 
-use shardid_harness::{Connection, Server, free_port, server_user_command, wait_until};
+use shardid_harness::{
+    Connection, Edition, Server, free_port, in_both_editions, server_user_command, wait_until,
+};
 
 use crate::{insert, start};
 
@@ -14,10 +16,11 @@ impl Pooler {
     fn in_front_of(server: &Server) -> Self {
         let (port, file) = (free_port(), server.home().join("pgbouncer.ini"));
         let settings = format!(
-            "[databases]\npostgres = host=127.0.0.1 port={} user=postgres\n\
+            "[databases]\npostgres = host=127.0.0.1 port={} user={}\n\
              [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
              auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n",
-            server.port
+            server.port,
+            server.connect().text("SELECT current_user")
         );
         std::fs::write(&file, settings).unwrap();
         let process = server_user_command("/usr/sbin/pgbouncer")
@@ -43,9 +46,9 @@ impl Drop for Pooler {
     }
 }
 
-#[test]
-fn a_search_path_left_by_another_client_does_not_change_the_shard() {
-    let server = start(Server::builder());
+in_both_editions!(a_search_path_left_by_another_client_does_not_change_the_shard);
+fn a_search_path_left_by_another_client_does_not_change_the_shard(edition: Edition) {
+    let server = start(Server::builder().edition(edition));
     server.connect().run("SELECT shardid.create_shard(7)");
     let pooler = Pooler::in_front_of(&server);
     let (mut careless, mut inserter) = (pooler.connect(), pooler.connect());

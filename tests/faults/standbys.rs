@@ -1,12 +1,12 @@
 use std::thread;
 
-use shardid_harness::Server;
+use shardid_harness::{Edition, Server, in_both_editions};
 
 use crate::{assert_mints_above_the_table, insert, start};
 
-#[test]
-fn a_standby_decodes_and_once_promoted_mints_above_the_primary() {
-    let mut primary = start(Server::builder());
+in_both_editions!(a_standby_decodes_and_once_promoted_mints_above_the_primary);
+fn a_standby_decodes_and_once_promoted_mints_above_the_primary(edition: Edition) {
+    let mut primary = start(Server::builder().edition(edition));
     let standby = primary.standby("-10");
     let mut db = standby.connect();
     db.run("SELECT id_time(0)");
@@ -23,7 +23,7 @@ fn a_standby_decodes_and_once_promoted_mints_above_the_primary() {
     }
     // Before 16 a transaction on a standby can claim to be writable.
     let can_pretend = db.value("SELECT current_setting('server_version_num')::integer < 160000");
-    for write in [
+    let writes = [
         "next_id()",
         "shardid.set_epoch('2020-01-01')",
         "shardid.create_shard(6)",
@@ -31,26 +31,30 @@ fn a_standby_decodes_and_once_promoted_mints_above_the_primary() {
         "shardid.grant_admin('postgres')",
         "shardid.create_node_pool('web', 1)",
         "shardid.lease_node('web', 'host', '1 s')",
-    ] {
+    ];
+    let is_extension = edition == Edition::Extension;
+    for write in if is_extension { &writes[..] } else { &writes[..3] } {
         db.fails(&format!("SELECT {write}"), "25006");
-        if can_pretend {
+        if can_pretend && is_extension {
             db.fails(&format!("RESET transaction_read_only; SELECT {write}"), "25006")
                 .mentions("during recovery");
         }
     }
-    db.run("SELECT shardid.doctor()");
+    if is_extension {
+        db.run("SELECT shardid.doctor()");
+    }
 
     primary.crash();
     standby.promote();
     assert_mints_above_the_table(&mut db);
 }
 
-#[test]
-fn a_transaction_that_only_minted_waits_for_a_synchronous_standby() {
-    let primary = start(Server::builder());
+in_both_editions!(a_transaction_that_only_minted_waits_for_a_synchronous_standby);
+fn a_transaction_that_only_minted_waits_for_a_synchronous_standby(edition: Edition) {
+    let primary = start(Server::builder().edition(edition));
     let mut standby = primary.standby("+0");
     let (mut open, mut minter, mut watcher) =
-        (primary.connect(), primary.connect(), primary.connect());
+        (primary.connect(), primary.connect(), primary.superuser());
     primary.set_clock("+3600");
     minter.run("SELECT next_id(5)");
     primary.set_clock("+0");

@@ -13,6 +13,8 @@ use crate::{Connection, output_of};
 pub struct Database {
     pub port: u16,
     pub name: String,
+    /// Whom connections and client programs log in as.
+    pub(crate) role: &'static str,
     pub(crate) bindir: PathBuf,
     pub(crate) home: PathBuf,
 }
@@ -27,8 +29,12 @@ impl Database {
         &self.bindir
     }
 
-    /// Connects as the superuser, `postgres`.
+    /// Connects as the superuser, or for the plain edition as the database's ordinary owner.
     pub fn connect(&self) -> Connection {
+        self.connect_as(self.role)
+    }
+
+    pub fn superuser(&self) -> Connection {
         self.connect_as("postgres")
     }
 
@@ -42,13 +48,13 @@ impl Database {
 
     /// Creates role `app` with no privileges, and connects as it.
     pub fn ordinary_role(&self) -> Connection {
-        self.connect().run("CREATE ROLE app LOGIN");
+        self.superuser().run("CREATE ROLE app LOGIN");
         self.connect_as("app")
     }
 
     pub fn client_config(&self) -> postgres::Config {
         let mut config = postgres::Config::new();
-        config.host("127.0.0.1").port(self.port).user("postgres").dbname(&self.name);
+        config.host("127.0.0.1").port(self.port).user(self.role).dbname(&self.name);
         config
     }
 
@@ -56,7 +62,7 @@ impl Database {
     pub fn client(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(self.bindir.join(program));
         forget_connection_variables(&mut command);
-        command.envs([("PGHOST", "127.0.0.1"), ("PGUSER", "postgres"), ("PGDATABASE", &self.name)]);
+        command.envs([("PGHOST", "127.0.0.1"), ("PGUSER", self.role), ("PGDATABASE", &self.name)]);
         command.env("PGPORT", self.port.to_string());
         command
     }
@@ -69,7 +75,9 @@ impl Database {
     /// Creates an empty database that lasts as long as this one, with options of `CREATE DATABASE`.
     pub fn sibling(&self, suffix: &str, options: &str) -> Self {
         let name = format!("{}_{suffix}", self.name);
-        self.connect().run(&format!(r#"CREATE DATABASE "{name}" TEMPLATE template0 {options}"#));
+        let owner = if options.contains("OWNER") { "" } else { &format!("OWNER {}", self.role) };
+        self.superuser()
+            .run(&format!(r#"CREATE DATABASE "{name}" TEMPLATE template0 {owner} {options}"#));
         self.named(&name)
     }
 
@@ -91,7 +99,7 @@ impl Database {
     /// own, because `pg_stat_activity` stands still within a transaction.
     #[track_caller]
     pub fn wait_until_blocked(&self, clients: usize) {
-        self.connect().wait_until(&format!(
+        self.superuser().wait_until(&format!(
             "SELECT count(*) = {clients} FROM pg_locks JOIN pg_stat_activity USING (pid)
              WHERE NOT granted AND datname = current_database() AND backend_type = 'client backend'"
         ));

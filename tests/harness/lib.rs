@@ -8,6 +8,7 @@
 mod cluster;
 mod connection;
 mod database;
+mod edition;
 pub mod manual;
 mod process;
 mod server;
@@ -16,6 +17,7 @@ mod shared;
 pub use cluster::Cluster;
 pub use connection::{Connection, Failure};
 pub use database::Database;
+pub use edition::{DATABASE_OWNER, Edition};
 pub use process::{free_port, output_of, server_user_command, wait_until};
 pub use server::{Builder, Server};
 pub use shared::TestDatabase;

@@ -10,11 +10,13 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
+use crate::edition::create_database_owner;
 use crate::process::server_user_directory;
-use crate::{Connection, Database, free_port, output_of, server_user_command, wait_until};
+use crate::{Connection, Database, Edition, free_port, output_of, server_user_command, wait_until};
 
 #[derive(Clone)]
 pub struct Builder {
+    edition: Edition,
     bindir: PathBuf,
     settings: Vec<String>,
     initdb_options: Vec<String>,
@@ -23,6 +25,11 @@ pub struct Builder {
 }
 
 impl Builder {
+    pub fn edition(mut self, edition: Edition) -> Self {
+        self.edition = edition;
+        self
+    }
+
     /// A line of postgresql.conf.
     pub fn set(mut self, line: &str) -> Self {
         self.settings.push(line.into());
@@ -52,16 +59,21 @@ impl Builder {
         self
     }
 
-    /// Starts a server with the extension created in database `postgres`.
+    /// Starts a server with its edition installed in database `postgres`.
     pub fn start(self) -> Server {
         let server = self.start_bare();
-        server.connect().run("CREATE EXTENSION shardid");
+        server.connect().run(&server.builder.edition.installer());
         server
     }
 
     pub fn start_bare(self) -> Server {
         let mut server = self.initialise();
         server.resume();
+        if server.builder.edition == Edition::Plain {
+            let mut superuser = server.superuser();
+            create_database_owner(&mut superuser);
+            superuser.run(&format!("ALTER DATABASE postgres OWNER TO {}", server.role));
+        }
         server
     }
 
@@ -91,6 +103,7 @@ impl Server {
         let bindir = std::env::var_os("SHARDID_BINDIR")
             .expect("SHARDID_BINDIR is unset: run this through make");
         Builder {
+            edition: Edition::Extension,
             bindir: bindir.into(),
             settings: Vec::new(),
             initdb_options: Vec::new(),
@@ -108,6 +121,7 @@ impl Server {
         let database = Database {
             port: free_port(),
             name: "postgres".into(),
+            role: builder.edition.role(),
             bindir: builder.bindir.clone(),
             home: home.path().into(),
         };
@@ -262,7 +276,7 @@ impl Server {
     }
 
     pub fn promote(&self) {
-        assert!(self.connect().value::<bool>("SELECT pg_promote()"));
+        assert!(self.superuser().value::<bool>("SELECT pg_promote()"));
     }
 }
 

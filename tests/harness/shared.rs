@@ -11,8 +11,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::{fs, thread};
 
+use crate::edition::create_database_owner;
 use crate::server::check_log;
-use crate::{Connection, Database, Server, server_user_command};
+use crate::{Connection, Database, Edition, Server, server_user_command};
 
 struct SharedServer {
     server: Server,
@@ -26,6 +27,7 @@ static SHARED: LazyLock<SharedServer> = LazyLock::new(|| {
         .initialise();
     let _watchdog = watchdog(&server);
     server.resume();
+    create_database_owner(&mut server.connect());
     check_log(server.port, &server.log());
     SharedServer { server, _watchdog }
 });
@@ -49,7 +51,7 @@ fn watchdog(server: &Server) -> Child {
 static ROLES: Mutex<()> = Mutex::new(());
 
 /// Those that `initdb` makes have lower OIDs.
-const CREATED_ROLES: &str = "pg_roles WHERE oid >= 16384";
+const CREATED_ROLES: &str = "pg_roles WHERE oid >= 16384 AND rolname <> 'database_owner'";
 
 /// Within the server, since a role made in a database of another encoding has a name that is not UTF-8.
 fn drop_roles(db: &mut Connection) {
@@ -76,18 +78,28 @@ pub struct TestDatabase {
 impl TestDatabase {
     /// A database with the extension created.
     pub fn create() -> Self {
-        let database = Self::create_bare();
-        database.connect().run("CREATE EXTENSION shardid");
+        Self::with(Edition::Extension)
+    }
+
+    pub fn with(edition: Edition) -> Self {
+        let database = Self::bare_for(edition);
+        database.connect().run(&edition.installer());
         database
     }
 
     pub fn create_bare() -> Self {
+        Self::bare_for(Edition::Extension)
+    }
+
+    /// An empty database that belongs to the edition's role.
+    pub fn bare_for(edition: Edition) -> Self {
         static NUMBER: AtomicU32 = AtomicU32::new(1);
         let server = &SHARED.server;
         let name = format!("test{}", NUMBER.fetch_add(1, Ordering::Relaxed));
         let (home, log_start) = (server.home().join(&name), server.log().len());
-        server.connect().run(&format!("CREATE DATABASE {name} TEMPLATE template0"));
-        let database = Database { home, ..server.named(&name) };
+        let role = edition.role();
+        server.connect().run(&format!("CREATE DATABASE {name} TEMPLATE template0 OWNER {role}"));
+        let database = Database { home, role, ..server.named(&name) };
         // Made by the server's user, so that the watchdog can empty it.
         crate::output_of(server_user_command("mkdir").arg(database.home()));
         Self { database, log_start, roles: None }

@@ -2,9 +2,9 @@
 
 use std::thread;
 
-use shardid_harness::{Server, TestDatabase};
+use shardid_harness::{Edition, Server, TestDatabase, in_both_editions};
 
-use crate::{database_with_shard_5, push_ahead};
+use crate::{database_with_shard_5, push_ahead, with_shard_5};
 
 #[test]
 fn the_usual_setval_repair_fails_and_harms_nothing() {
@@ -161,31 +161,36 @@ fn a_transaction_can_drop_the_shard_that_it_minted_from() {
     );
 }
 
-#[test]
-fn an_old_snapshot_does_not_revive_a_shard_that_has_left() {
-    let database = database_with_shard_5();
+in_both_editions!(an_old_snapshot_does_not_revive_a_shard_that_has_left);
+fn an_old_snapshot_does_not_revive_a_shard_that_has_left(edition: Edition) {
+    let database = with_shard_5(edition);
     let mut minter = database.connect();
     minter.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
     database.connect().run("UPDATE shardid.shard_map SET server = 'east'");
-    minter.fails("SELECT next_id(5)", "55000").mentions("\"east\"");
+    match edition {
+        Edition::Extension => minter.fails("SELECT next_id(5)", "55000").mentions("\"east\""),
+        // It cannot see where the shard went until it retries.
+        Edition::Plain => minter.fails("SELECT next_id(5)", "40001").mentions("shard 5"),
+    };
 }
 
-#[test]
-fn the_lock_on_a_sequence_outlives_a_subtransaction() {
-    let database = database_with_shard_5();
+in_both_editions!(the_lock_on_a_sequence_outlives_a_subtransaction);
+fn the_lock_on_a_sequence_outlives_a_subtransaction(edition: Edition) {
+    let database = with_shard_5(edition);
     let mut minter = database.connect();
     minter.run("BEGIN; SAVEPOINT s; SELECT next_id(5); ROLLBACK TO s");
-    database
-        .connect()
-        .fails("BEGIN; SET lock_timeout = 50; ALTER SEQUENCE shard_0005.id_seq CACHE 1", "55P03");
+    database.connect().fails(
+        &format!("BEGIN; SET lock_timeout = 50; ALTER SEQUENCE {} CACHE 1", edition.sequence(5)),
+        "55P03",
+    );
 }
 
-#[test]
-fn a_minter_that_waited_for_the_sequence_sees_that_the_shard_has_left() {
-    let database = database_with_shard_5();
+in_both_editions!(a_minter_that_waited_for_the_sequence_sees_that_the_shard_has_left);
+fn a_minter_that_waited_for_the_sequence_sees_that_the_shard_has_left(edition: Edition) {
+    let database = with_shard_5(edition);
     let (mut warm, mut owner) = (database.connect(), database.connect());
     warm.run("SELECT next_id(5)");
-    owner.run("BEGIN; ALTER SEQUENCE shard_0005.id_seq CACHE 1");
+    owner.run(&format!("BEGIN; ALTER SEQUENCE {} CACHE 1", edition.sequence(5)));
     owner.run("UPDATE shardid.shard_map SET server = 'east'");
     thread::scope(|scope| {
         for mut minter in [warm, database.connect()] {
@@ -196,9 +201,9 @@ fn a_minter_that_waited_for_the_sequence_sees_that_the_shard_has_left() {
     });
 }
 
-#[test]
-fn a_minter_that_waited_for_a_new_epoch_uses_it() {
-    let database = TestDatabase::create();
+in_both_editions!(a_minter_that_waited_for_a_new_epoch_uses_it);
+fn a_minter_that_waited_for_a_new_epoch_uses_it(edition: Edition) {
+    let database = TestDatabase::with(edition);
     let (mut minter, mut owner) = (database.connect(), database.connect());
     // A failed mint leaves the old epoch in the minter's cache.
     owner.run("SELECT shardid.set_epoch('2020-01-01')");
@@ -217,9 +222,9 @@ fn a_minter_that_waited_for_a_new_epoch_uses_it() {
     owner.fails("SELECT shardid.set_epoch('2020-01-01')", "55000");
 }
 
-#[test]
-fn a_rolled_back_epoch_takes_its_ticks_with_it() {
-    let mut server = Server::start();
+in_both_editions!(a_rolled_back_epoch_takes_its_ticks_with_it);
+fn a_rolled_back_epoch_takes_its_ticks_with_it(edition: Edition) {
+    let mut server = Server::builder().edition(edition).start();
     server.connect().run("SELECT shardid.create_shard(5)");
     let mut db = server.connect();
     let migration = "BEGIN; SELECT shardid.set_epoch('2011-08-24'); SELECT next_id(), next_id(5)";
@@ -228,16 +233,16 @@ fn a_rolled_back_epoch_takes_its_ticks_with_it() {
 
     db.run(&format!(
         "{migration}; {}; SELECT count(*) FROM next_ids(100, 5); COMMIT",
-        push_ahead("shard_0005.id_seq")
+        edition.push_ahead(5)
     ));
     let last: i64 = db.value("SELECT last_id()");
     server.crash_and_recover();
     assert!(server.connect().value::<i64>("SELECT next_id(5)") > last);
 }
 
-#[test]
-fn an_epoch_rolled_back_to_a_savepoint_leaves_no_lead() {
-    let database = database_with_shard_5();
+in_both_editions!(an_epoch_rolled_back_to_a_savepoint_leaves_no_lead);
+fn an_epoch_rolled_back_to_a_savepoint_leaves_no_lead(edition: Edition) {
+    let database = with_shard_5(edition);
     let mut db = database.connect();
     db.run("BEGIN; SAVEPOINT s; SELECT shardid.set_epoch('2011-08-24'); SELECT next_id(), next_id(5); ROLLBACK TO s");
     assert!(
@@ -262,10 +267,10 @@ fn a_new_epoch_excuses_no_other_rewrite() {
     }
 }
 
-#[test]
-fn a_shard_that_lost_its_sequence_keeps_the_epoch_fixed() {
-    let database = database_with_shard_5();
+in_both_editions!(a_shard_that_lost_its_sequence_keeps_the_epoch_fixed);
+fn a_shard_that_lost_its_sequence_keeps_the_epoch_fixed(edition: Edition) {
+    let database = with_shard_5(edition);
     let mut db = database.connect();
-    db.run("SELECT next_id(5); DROP SEQUENCE shard_0005.id_seq");
+    db.run(&format!("SELECT next_id(5); DROP SEQUENCE {}", edition.sequence(5)));
     db.fails("SELECT shardid.set_epoch('2025-01-01')", "55000").mentions("Shard 5");
 }

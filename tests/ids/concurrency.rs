@@ -1,9 +1,9 @@
 use std::collections::HashSet;
 use std::thread;
 
-use shardid_harness::{Connection, Database, TestDatabase};
+use shardid_harness::{Connection, Database, Edition, TestDatabase, in_both_editions};
 
-use crate::{database_with_shard_5, push_ahead};
+use crate::{database_with_shard_5, with_shard_5};
 
 /// Runs `work` on several connections at once.
 fn on_connections<T: Send>(
@@ -18,9 +18,9 @@ fn on_connections<T: Send>(
     })
 }
 
-#[test]
-fn four_connections_mint_two_million_distinct_rising_ids() {
-    let database = database_with_shard_5();
+in_both_editions!(four_connections_mint_two_million_distinct_rising_ids);
+fn four_connections_mint_two_million_distinct_rising_ids(edition: Edition) {
+    let database = with_shard_5(edition);
     let minted: Vec<Vec<i64>> = on_connections(&database, 4, |db| {
         db.value("SELECT array_agg(next_id(5)) FROM generate_series(1, 500000)")
     });
@@ -28,12 +28,12 @@ fn four_connections_mint_two_million_distinct_rising_ids() {
     assert_eq!(minted.iter().flatten().collect::<HashSet<_>>().len(), 2_000_000);
 }
 
-#[test]
-fn a_million_rows_in_one_statement_rise_on_their_shard() {
-    let database = database_with_shard_5();
+in_both_editions!(a_million_rows_in_one_statement_rise_on_their_shard);
+fn a_million_rows_in_one_statement_rise_on_their_shard(edition: Edition) {
+    let database = with_shard_5(edition);
     let mut db = database.connect();
     // Ahead of the clock, every counter fills and carries however slow the machine.
-    db.run(&push_ahead("shard_0005.id_seq"));
+    db.run(&edition.push_ahead(5));
     db.run("CREATE TABLE t (id bigint DEFAULT shard_0005.next_id(), n integer); INSERT INTO t (n) SELECT generate_series(1, 1000000)");
     let summary = "SELECT count(*), bool_and(id > previous), bool_and(id_shard(id) = 5)
                    FROM (SELECT id, lag(id) OVER (ORDER BY n) AS previous FROM t) AS pairs";
@@ -50,10 +50,10 @@ fn leads_after_burst(database: &Database, connections: usize, ids: usize) -> Vec
     on_connections(database, connections, |db| db.value(&burst))
 }
 
-#[test]
-fn five_million_ids_end_within_max_lead() {
+in_both_editions!(five_million_ids_end_within_max_lead);
+fn five_million_ids_end_within_max_lead(edition: Edition) {
     for connections in [1, 4] {
-        let leads = leads_after_burst(&database_with_shard_5(), connections, 5_000_000);
+        let leads = leads_after_burst(&with_shard_5(edition), connections, 5_000_000);
         assert!(leads.iter().all(|lead| *lead <= 1000.0), "{leads:?}");
     }
 }

@@ -1,14 +1,14 @@
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use shardid_harness::{Connection, Server, TestDatabase};
+use shardid_harness::{Connection, Edition, Server, TestDatabase, in_both_editions};
 
 use crate::push_ahead;
 
+in_both_editions!(all_8192_shards_are_created_with_progress_across_an_interruption);
 /// On a server of its own, whose default lock table must be enough.
-#[test]
-fn all_8192_shards_are_created_with_progress_across_an_interruption() {
-    let server = Server::start();
+fn all_8192_shards_are_created_with_progress_across_an_interruption(edition: Edition) {
+    let server = Server::builder().edition(edition).start();
     let notices = Arc::new(Mutex::new(Vec::new()));
     let heard = Arc::clone(&notices);
     let mut config = server.client_config();
@@ -25,7 +25,11 @@ fn all_8192_shards_are_created_with_progress_across_an_interruption() {
     });
     db.run("ROLLBACK");
     assert!((1..=3000).contains(&db.value::<i64>("SELECT count(*) FROM shardid.shard_map")));
-    assert_eq!(db.text("SELECT remedy FROM shardid.doctor()"), "CALL shardid.create_shards(8192);");
+    db.fails("SELECT next_id(8191)", "42704").mentions("CALL shardid.create_shards(8192);");
+    if edition == Edition::Extension {
+        let remedy = db.text("SELECT remedy FROM shardid.doctor()");
+        assert_eq!(remedy, "CALL shardid.create_shards(8192);");
+    }
 
     creator.run("CALL shardid.create_shards(8192)");
     let notices = notices.lock().unwrap();
@@ -39,9 +43,9 @@ fn all_8192_shards_are_created_with_progress_across_an_interruption() {
     assert_eq!(db.text("SELECT count(last_id) FROM shardid.status"), "8192");
 }
 
-#[test]
-fn shards_can_be_created_inside_a_transaction() {
-    let database = TestDatabase::create();
+in_both_editions!(shards_can_be_created_inside_a_transaction);
+fn shards_can_be_created_inside_a_transaction(edition: Edition) {
+    let database = TestDatabase::with(edition);
     let mut db = database.connect();
     db.run("BEGIN; CALL shardid.create_shards(600); SELECT next_id(599); ROLLBACK");
     assert_eq!(db.text("SELECT count(*) FROM shardid.shard_map"), "0");

@@ -10,10 +10,14 @@ mod lastval;
 mod manual;
 mod rights;
 
-use shardid_harness::TestDatabase;
+use shardid_harness::{Edition, TestDatabase};
 
 fn database_with_shard_5() -> TestDatabase {
-    let database = TestDatabase::create();
+    with_shard_5(Edition::Extension)
+}
+
+fn with_shard_5(edition: Edition) -> TestDatabase {
+    let database = TestDatabase::with(edition);
     database.connect().run("SELECT shardid.create_shard(5)");
     database
 }

@@ -1,17 +1,16 @@
-use shardid_harness::TestDatabase;
+use shardid_harness::{Edition, TestDatabase, in_both_editions};
 
-use crate::database_with_shard_5;
+use crate::with_shard_5;
 
-#[test]
-fn an_ordinary_role_mints_and_decodes_and_nothing_more() {
-    let database = database_with_shard_5().with_roles();
+in_both_editions!(an_ordinary_role_mints_and_decodes_and_nothing_more);
+fn an_ordinary_role_mints_and_decodes_and_nothing_more(edition: Edition) {
+    let database = with_shard_5(edition).with_roles();
+    let mut app = database.ordinary_role();
     database.connect().run(
-        "CREATE ROLE app LOGIN;
-         CREATE TABLE shard_0005.t (id bigint DEFAULT shard_0005.next_id(), n integer);
+        "CREATE TABLE shard_0005.t (id bigint DEFAULT shard_0005.next_id(), n integer);
          GRANT USAGE ON SCHEMA shard_0005 TO app;
          GRANT INSERT ON shard_0005.t TO app",
     );
-    let mut app = database.connect_as("app");
     app.run("INSERT INTO shard_0005.t (n) VALUES (1)");
     assert_eq!(
         app.text(
@@ -20,22 +19,39 @@ fn an_ordinary_role_mints_and_decodes_and_nothing_more() {
         "5|local"
     );
     assert_eq!(app.text("SELECT schema_name FROM shardid.locate(next_id(5))"), "shard_0005");
-    for sql in [
+    let sequence = edition.sequence(5);
+    let common = [
         "SELECT shardid.set_epoch('2020-01-01')",
         "SELECT shardid.create_shard(6)",
         "CALL shardid.create_shards(8)",
-        "SELECT shardid.doctor()",
-        "SELECT shardid.grant_admin('app')",
-        "INSERT INTO shardid.config (epoch) VALUES ('2020-01-01')",
+        "CALL shardid.migrate('m', 'SELECT')",
         "UPDATE shardid.shard_map SET server = 'east'",
-        "SELECT setval('shard_0005.id_seq', 1)",
-        "SELECT setval('shardid.id_seq', 1)",
-        "ALTER SEQUENCE shard_0005.id_seq RESTART",
-        "SET shardid.max_lead = '1h'",
-        "SET shardid.max_skew = '1h'",
-        "SET shardid.on_clock_behind = error",
-        "SET shardid.max_clock_error = '1s'",
-    ] {
+        &format!("SELECT nextval('{sequence}')"),
+        &format!("SELECT setval('{sequence}', 1)"),
+        &format!("ALTER SEQUENCE {sequence} RESTART"),
+    ];
+    let particular: &[&str] = match edition {
+        Edition::Extension => &[
+            "SELECT shardid.doctor()",
+            "SELECT shardid.grant_admin('app')",
+            "INSERT INTO shardid.config (epoch) VALUES ('2020-01-01')",
+            "SELECT setval('shardid.id_seq', 1)",
+            "SET shardid.max_lead = '1h'",
+            "SET shardid.max_skew = '1h'",
+            "SET shardid.on_clock_behind = error",
+            "SET shardid.max_clock_error = '1s'",
+        ],
+        Edition::Plain => &[
+            "SELECT shardid_plain.advance(5, 1000000000000)",
+            "SELECT shardid_plain.issue(1)",
+            "BEGIN; LOCK shardid_plain.turn_5 IN SHARE UPDATE EXCLUSIVE MODE",
+            "CREATE TEMPORARY TABLE map AS TABLE shardid.shard_map;
+             CREATE TRIGGER t AFTER DELETE ON map FOR EACH ROW EXECUTE FUNCTION shardid_plain.follow_map();
+             DELETE FROM map",
+        ],
+    };
+    for sql in common.iter().chain(particular) {
+        app.run("ROLLBACK");
         app.fails(sql, "42501");
     }
 }
@@ -87,24 +103,27 @@ fn the_documented_grant_allows_administration_until_revoked() {
     ops.fails("SELECT shardid.create_shard(1)", "42501");
 }
 
-#[test]
-fn a_strangers_schema_does_not_become_a_shard() {
-    let database = TestDatabase::create().with_roles();
+in_both_editions!(a_strangers_schema_does_not_become_a_shard);
+fn a_strangers_schema_does_not_become_a_shard(edition: Edition) {
+    let database = TestDatabase::with(edition).with_roles();
     let mut db = database.connect();
-    db.run("CREATE ROLE stranger; CREATE SCHEMA shard_0003 AUTHORIZATION stranger");
+    database
+        .superuser()
+        .run("CREATE ROLE stranger; CREATE SCHEMA shard_0003 AUTHORIZATION stranger");
     let refusal = db.fails("SELECT shardid.create_shard(3)", "42501");
+    database.superuser().run(&format!("GRANT stranger TO {}", edition.role()));
     db.run(refusal.text.split_once("run: ").unwrap().1);
     db.run("SELECT shardid.create_shard(3); SELECT shard_0003.next_id()");
 }
 
-#[test]
-fn it_works_from_another_schema_under_any_search_path() {
-    let database = TestDatabase::create_bare();
+in_both_editions!(it_works_from_another_schema_under_any_search_path);
+fn it_works_from_another_schema_under_any_search_path(edition: Edition) {
+    let database = TestDatabase::bare_for(edition);
     let mut db = database.connect();
+    db.run(r#"CREATE SCHEMA "Our IDs"; SET search_path = "Our IDs""#);
+    db.run(&edition.installer());
     db.run(
-        r#"CREATE SCHEMA "Our IDs";
-           CREATE EXTENSION shardid SCHEMA "Our IDs";
-           CREATE SCHEMA decoys;
+        r#"CREATE SCHEMA decoys;
            CREATE FUNCTION decoys.next_id(bigint) RETURNS bigint RETURN 0;
            CREATE FUNCTION decoys.current_setting(text) RETURNS text RETURN 'x';
            CREATE FUNCTION decoys.fail(name, text) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RAISE division_by_zero; END';
@@ -120,6 +139,8 @@ fn it_works_from_another_schema_under_any_search_path() {
             db.text("SELECT schema_name FROM shardid.locate(shard_0005.next_id())"),
             "shard_0005"
         );
-        assert_eq!(db.text("SELECT * FROM shardid.doctor()"), "");
+        if edition == Edition::Extension {
+            assert_eq!(db.text("SELECT * FROM shardid.doctor()"), "");
+        }
     }
 }

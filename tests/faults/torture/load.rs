@@ -33,8 +33,7 @@ impl Load<'_> {
                 continue;
             };
             if let Err(error) = self.transact(client) {
-                let is_interruption =
-                    error.code().is_none_or(|code| code.code().starts_with("57P"));
+                let is_interruption = error.code().is_none_or(|code| code.code().starts_with("57"));
                 assert!(is_interruption, "{error:?}");
                 connection = None;
             }
@@ -45,10 +44,13 @@ impl Load<'_> {
         let shard = self.random.random_range(0..SHARDS);
         let above = self.ledger.highest(shard);
         let count = self.random.random_range(1..=self.largest_batch);
+        let ids = if self.random.random_ratio(1, 4) {
+            format!("next_id({shard}) FROM generate_series(1, {count})")
+        } else {
+            format!("next_ids({count}, {shard})")
+        };
         let mint = |client: &mut Client| -> Result<Vec<i64>, postgres::Error> {
-            Ok(client
-                .query_one(&format!("SELECT ARRAY(SELECT next_ids({count}, {shard}))"), &[])?
-                .get(0))
+            Ok(client.query_one(&format!("SELECT ARRAY(SELECT {ids})"), &[])?.get(0))
         };
 
         client.batch_execute("BEGIN; SAVEPOINT s")?;

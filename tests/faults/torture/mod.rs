@@ -10,7 +10,7 @@ use std::thread;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use shardid_harness::{Builder, Server, wait_until};
+use shardid_harness::{Builder, Edition, Server, in_both_editions, wait_until};
 
 use ledger::{Ledger, SHARDS};
 use load::Load;
@@ -62,23 +62,24 @@ impl Torture {
     fn synchronous_standby(&mut self) -> Server {
         let clock = self.next_clock();
         let standby = self.server.standby(&clock);
-        let mut db = self.server.connect();
+        let mut db = self.server.superuser();
         db.run("ALTER SYSTEM SET synchronous_standby_names = '*'");
         // A restart leaves no moment in which only some processes know the setting.
         self.server.stop();
         self.server.resume();
-        self.server.connect().wait_until("SELECT sync_state = 'sync' FROM pg_stat_replication");
+        self.server.superuser().wait_until("SELECT sync_state = 'sync' FROM pg_stat_replication");
         standby
     }
 
     fn disturb(&mut self) {
-        match self.random.random_range(0..4) {
-            0 => self.server.connect().run("CHECKPOINT"),
+        match self.random.random_range(0..5) {
+            0 => self.server.superuser().run("CHECKPOINT"),
             // Cutting off a commit that waits for its standby would acknowledge it early.
-            1 => self.server.connect().run(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            choice @ (1 | 2) => self.server.superuser().run(&format!(
+                "SELECT pg_{}_backend(pid) FROM pg_stat_activity
                  WHERE application_name = 'load' AND current_setting('synchronous_standby_names') = '' LIMIT 1",
-            ),
+                if choice == 1 { "terminate" } else { "cancel" }
+            )),
             _ => {
                 let clock = self.next_clock();
                 self.server.set_clock(&clock);
@@ -87,7 +88,7 @@ impl Torture {
     }
 
     fn round(&mut self, ledger: &Ledger, ending: Ending, batches: &[u32]) {
-        let mut db = self.server.connect();
+        let mut db = self.server.superuser();
         for commit in
             db.column::<String>("SELECT format('COMMIT PREPARED %L', gid) FROM pg_prepared_xacts")
         {
@@ -115,7 +116,7 @@ impl Torture {
             }
             match ending {
                 Ending::KilledBackend => {
-                    let mut victim = self.server.connect();
+                    let mut victim = self.server.superuser();
                     self.server.kill_backend(victim.pid());
                 }
                 Ending::ImmediateStop | Ending::Promotion => self.server.crash(),
@@ -170,28 +171,43 @@ fn seed(default: u64) -> u64 {
     std::env::var("SEED").map_or(default, |seed| seed.parse().expect("SEED is a number"))
 }
 
-fn cramped() -> Builder {
-    Server::builder().initdb_option("--data-checksums").set("shared_buffers = 512kB")
+fn roomy(edition: Edition) -> Builder {
+    Server::builder().edition(edition)
 }
 
-#[test]
-fn short_run() {
-    torture(Server::builder().fake_clock(), seed(1), 10, 0, &[1, 50, 3000]);
+fn cramped(edition: Edition) -> Builder {
+    roomy(edition).initdb_option("--data-checksums").set("shared_buffers = 512kB")
 }
 
-#[test]
-fn short_run_with_checksums_and_few_buffers() {
-    torture(cramped().fake_clock(), seed(2), 10, 0, &[1, 50, 3000]);
+in_both_editions!(short_run);
+fn short_run(edition: Edition) {
+    torture(roomy(edition).fake_clock(), seed(1), 10, 0, &[1, 50, 3000]);
 }
 
-#[test]
-#[ignore = "minutes long: make torture"]
-fn long_run() {
-    torture(Server::builder().lagging_fake_clock(), seed(3), 200, 50_000_000, &[1, 50, 20_000]);
+in_both_editions!(short_run_with_checksums_and_few_buffers);
+fn short_run_with_checksums_and_few_buffers(edition: Edition) {
+    torture(cramped(edition).fake_clock(), seed(2), 10, 0, &[1, 50, 3000]);
 }
 
-#[test]
-#[ignore = "minutes long: make torture"]
-fn long_run_with_checksums_and_few_buffers() {
-    torture(cramped().lagging_fake_clock(), seed(4), 200, 50_000_000, &[1, 50, 20_000]);
+fn long(builder: Builder, edition: Edition, seed: u64) {
+    let (ids, largest_batch) = match edition {
+        Edition::Extension => (50_000_000, 20_000),
+        Edition::Plain => (10_000_000, 5_000),
+    };
+    torture(builder.lagging_fake_clock(), seed, 200, ids, &[1, 50, largest_batch]);
+}
+
+in_both_editions!(
+    #[ignore = "minutes long: make torture"]
+    long_run,
+    #[ignore = "minutes long: make torture"]
+    long_run_with_checksums_and_few_buffers,
+);
+
+fn long_run(edition: Edition) {
+    long(roomy(edition), edition, seed(3));
+}
+
+fn long_run_with_checksums_and_few_buffers(edition: Edition) {
+    long(cramped(edition), edition, seed(4));
 }
