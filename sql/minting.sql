@@ -12,6 +12,14 @@ CREATE FUNCTION next_id_for(key bigint) RETURNS bigint
     VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'next_id_for_wrapper';
 COMMENT ON FUNCTION next_id_for(bigint) IS 'A new ID for shard shardid.shard_for(key)';
 
+CREATE FUNCTION next_id_beside(id bigint) RETURNS bigint
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'next_id_beside_wrapper';
+COMMENT ON FUNCTION next_id_beside(bigint) IS 'A new ID on the shard of another ID, wherever it lives';
+
+CREATE FUNCTION next_id_anywhere() RETURNS bigint
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'next_id_anywhere_wrapper';
+COMMENT ON FUNCTION next_id_anywhere() IS 'A new ID on a shard chosen evenly, wherever it lives';
+
 CREATE FUNCTION next_ids(count bigint) RETURNS SETOF bigint
     VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'next_ids_wrapper';
 COMMENT ON FUNCTION next_ids(bigint) IS 'Increasing new IDs for shard shardid.default_shard';

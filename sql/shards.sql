@@ -42,6 +42,14 @@ CREATE FUNCTION shardid.shard_for(key bigint) RETURNS integer
 COMMENT ON FUNCTION shardid.shard_for(bigint)
     IS 'The shard of a key: the key, read as unsigned, modulo the shard count';
 
+CREATE FUNCTION shardid.key_of(value text) RETURNS bigint
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'key_of_text_wrapper';
+COMMENT ON FUNCTION shardid.key_of(text) IS 'A key for shard_for and next_id_for: the first 8 bytes of the SHA-256 of the UTF-8';
+
+CREATE FUNCTION shardid.key_of(value uuid) RETURNS bigint
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'key_of_uuid_wrapper';
+COMMENT ON FUNCTION shardid.key_of(uuid) IS 'A key for shard_for and next_id_for: the first 8 bytes of the SHA-256 of the 16 bytes';
+
 CREATE FUNCTION shardid.locate(
     id bigint,
     OUT shard integer, OUT schema_name text, OUT server text, OUT host text, OUT port integer, OUT dbname text

@@ -1,13 +1,15 @@
+use pgrx::Uuid;
 use pgrx::datum::Interval;
 use pgrx::prelude::*;
 use shardid_core::id::{self, Shard};
+use shardid_core::key;
 use shardid_pg::context;
 use shardid_pg::error::required;
 use shardid_pg::text::Text;
 
 use super::arguments::{self, within};
 use crate::cluster::admin::shards;
-use crate::cluster::shards::{locate, minting};
+use crate::cluster::shards::{anywhere, locate, minting};
 use crate::generator::status::LocalShard;
 use crate::pg::record::Record;
 use crate::time;
@@ -39,6 +41,26 @@ fn shard_for(key: i64) -> i32 {
 #[pg_extern(sql = false)]
 fn next_id_for(key: Option<i64>) -> i64 {
     minting::next_id(locate::shard_for(required(key, "key")))
+}
+
+#[pg_extern(sql = false)]
+fn next_id_beside(id: Option<i64>) -> i64 {
+    minting::next_id(id::shard(required(id, "id")))
+}
+
+#[pg_extern(sql = false)]
+fn next_id_anywhere() -> i64 {
+    anywhere::next_id()
+}
+
+#[pg_extern(sql = false)]
+fn key_of_text(value: Text) -> i64 {
+    key::of(value.as_bytes())
+}
+
+#[pg_extern(sql = false)]
+fn key_of_uuid(value: Uuid) -> i64 {
+    key::of(value.as_bytes())
 }
 
 #[pg_extern(sql = false)]

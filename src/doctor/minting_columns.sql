@@ -3,7 +3,7 @@
 WITH home AS (SELECT extnamespace AS oid FROM pg_extension WHERE extname = 'shardid'),
 minters AS (
     SELECT p.oid FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
-    WHERE p.proname IN ('next_id', 'next_id_for', 'next_id_after', 'next_id_in')
+    WHERE p.proname IN ('next_id', 'next_id_for', 'next_id_beside', 'next_id_anywhere', 'next_id_after', 'next_id_in')
       AND (n.oid = (TABLE home) OR n.nspname = 'shardid' OR n.nspname ~ '^shard_[0-9]{4}$')),
 minting AS (
     SELECT adrelid AS relation, adnum AS attnum, pg_get_expr(adbin, adrelid) AS expression

@@ -4,6 +4,7 @@ mod cluster;
 mod columns;
 mod database;
 mod shards;
+mod spread;
 
 use crate::rights;
 
@@ -41,7 +42,7 @@ impl Finding {
 }
 
 const CHECKS: &[fn() -> Vec<Finding>] =
-    &[shards::check, columns::check, database::check, cluster::check];
+    &[shards::check, columns::check, database::check, cluster::check, spread::check];
 
 /// Every finding, errors first.
 pub fn examine() -> Vec<Finding> {

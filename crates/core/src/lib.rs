@@ -2,6 +2,7 @@
 
 pub mod code;
 pub mod id;
+pub mod key;
 pub mod layout;
 pub mod lease;
 pub mod names;

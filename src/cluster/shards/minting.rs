@@ -51,7 +51,7 @@ pub fn for_coordinator(shard: Shard) -> i64 {
 #[inline(never)]
 fn from_owner(placement: &Placement) -> i64 {
     let Placement { shard, server, .. } = placement;
-    context::require_writable(c"next_id_for()");
+    context::require_writable(c"minting on another server");
     let Some(here) = Membership::read().filter(Membership::is_coordinator) else {
         return shards::next_id(*shard);
     };

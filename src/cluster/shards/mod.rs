@@ -1,5 +1,6 @@
 //! A shard by itself: its objects, where it lives, and minting for it from anywhere.
 
+pub mod anywhere;
 pub mod locate;
 pub mod membership;
 pub mod minting;
