@@ -1,5 +1,12 @@
 -- The extension's own state. No row is inserted here, so none can clash with a restored one.
 
+-- This runs as a superuser, whoever asked for it. From here on, nothing that another role has put in
+-- the extension's schema can stand in for a built-in function or operator. The files before this one
+-- create in that schema, so they declare C functions and evaluate nothing.
+SET LOCAL search_path = pg_catalog, pg_temp;
+SET LOCAL default_tablespace = '';
+SET LOCAL default_table_access_method = heap;
+
 CREATE SCHEMA shardid;
 COMMENT ON SCHEMA shardid IS 'The shard map and the administration of shardid';
 GRANT USAGE ON SCHEMA shardid TO PUBLIC;

@@ -20,6 +20,10 @@ CREATE FUNCTION decode_id(id bigint, OUT created_at timestamptz, OUT shard integ
     STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'decode_id_wrapper';
 COMMENT ON FUNCTION decode_id(bigint) IS 'The three parts of an ID';
 
+CREATE FUNCTION decode_id(id bigint, layout text, OUT created_at timestamptz, OUT shard integer, OUT sequence integer)
+    STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'decode_id_in_wrapper';
+COMMENT ON FUNCTION decode_id(bigint, text) IS 'The three parts of an ID in a layout; its node is the shard';
+
 CREATE FUNCTION make_id(at timestamptz, shard bigint, sequence bigint) RETURNS bigint
     STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'make_id_wrapper';
 COMMENT ON FUNCTION make_id(timestamptz, bigint, bigint) IS 'The ID with these parts';

@@ -47,10 +47,6 @@ CREATE FUNCTION shardid.define_layout(
 COMMENT ON FUNCTION shardid.define_layout(text, bigint, bigint, bigint, timestamptz, interval, text)
     IS 'Names a bit layout, for good';
 
-CREATE FUNCTION decode_id(id bigint, layout text, OUT created_at timestamptz, OUT shard integer, OUT sequence integer)
-    STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'decode_id_in_wrapper';
-COMMENT ON FUNCTION decode_id(bigint, text) IS 'The three parts of an ID in a layout; its node is the shard';
-
 CREATE FUNCTION shardid.make_id_in(layout text, at timestamptz, node bigint, sequence bigint) RETURNS bigint
     STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'make_id_in_wrapper';
 COMMENT ON FUNCTION shardid.make_id_in(text, timestamptz, bigint, bigint) IS 'The ID with these parts in a layout';
@@ -95,7 +91,12 @@ CREATE FUNCTION shardid.forget_dropped_sequences() RETURNS event_trigger
 DECLARE
     dropped oid[] := ARRAY(SELECT objid FROM pg_event_trigger_dropped_objects() WHERE object_type = 'sequence');
 BEGIN
-    IF cardinality(dropped) > 0 AND to_regclass('shardid.sequence_layouts') IS NOT NULL THEN
+    IF cardinality(dropped) = 0 OR to_regclass('shardid.sequence_layouts') IS NULL THEN
+        RETURN;
+    END IF;
+    -- While we wait for this lock, the extension's owner can drop it and make a look-alike with triggers.
+    LOCK TABLE ONLY shardid.sequence_layouts IN ROW EXCLUSIVE MODE;
+    IF EXISTS (SELECT FROM pg_extension WHERE extname = 'shardid' AND to_regclass('shardid.sequence_layouts') = ANY (extconfig)) THEN
         UPDATE shardid.sequence_layouts SET sequence = '-' WHERE sequence::oid = ANY (dropped) AND layout = 'default';
         DELETE FROM shardid.sequence_layouts WHERE sequence::oid = ANY (dropped);
     END IF;

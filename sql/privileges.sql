@@ -1,23 +1,24 @@
--- The last step: takes back whatever ALTER DEFAULT PRIVILEGES has given away. Everyone may read
--- the extension's relations, except that the key for public codes is for the database's owner.
+-- Takes back whatever ALTER DEFAULT PRIVILEGES has given away of the schema.
 DO $$
 DECLARE
     revocation text;
 BEGIN
     FOR revocation IN
-        WITH granted AS (
-            SELECT 'TABLE ' || oid::regclass::text AS object, relowner AS owner, relacl AS acl, 'SELECT' AS intended,
-                   CASE relname WHEN 'public_id_key' THEN 'pg_database_owner'::regrole::oid ELSE 0::oid END AS reader
-            FROM pg_catalog.pg_class WHERE relnamespace = 'shardid'::regnamespace::oid
-            UNION ALL
-            SELECT 'SCHEMA shardid', nspowner, nspacl, 'USAGE', 0::oid
-            FROM pg_catalog.pg_namespace WHERE nspname = 'shardid')
-        SELECT 'REVOKE ' || privilege_type || ' ON ' || object
-               || ' FROM ' || CASE grantee WHEN 0::oid THEN 'PUBLIC' ELSE grantee::regrole::text END
-        FROM granted, pg_catalog.aclexplode(acl)
-        WHERE grantee <> owner AND (grantee, privilege_type) <> (reader, intended)
+        SELECT format('REVOKE %s ON SCHEMA shardid FROM %s', privilege_type,
+                      CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+        FROM pg_namespace, aclexplode(nspacl)
+        WHERE nspname = 'shardid' AND grantee <> nspowner AND (grantee, privilege_type) <> (0, 'USAGE')
     LOOP
         EXECUTE revocation;
     END LOOP;
 END
 $$;
+
+CREATE FUNCTION shardid.extend_rights() RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'extend_rights_wrapper';
+COMMENT ON FUNCTION shardid.extend_rights() IS 'Internal: opens the relations that a script has just made to those who administer';
+REVOKE ALL ON FUNCTION shardid.extend_rights() FROM PUBLIC;
+
+-- The last step of this script, and of every update script.
+SELECT shardid.extend_rights();

@@ -3,11 +3,11 @@
 
 use pgrx::extension_sql_file;
 
-extension_sql_file!("../sql/catalog.sql", name = "catalog", bootstrap);
-extension_sql_file!("../sql/minting.sql", name = "minting", requires = ["catalog"]);
-extension_sql_file!("../sql/lastval.sql", name = "lastval", requires = ["minting"]);
-extension_sql_file!("../sql/decoding.sql", name = "decoding", requires = ["lastval"]);
-extension_sql_file!("../sql/shards.sql", name = "shards", requires = ["decoding"]);
+extension_sql_file!("../sql/minting.sql", name = "minting", bootstrap);
+extension_sql_file!("../sql/decoding.sql", name = "decoding", requires = ["minting"]);
+extension_sql_file!("../sql/catalog.sql", name = "catalog", requires = ["decoding"]);
+extension_sql_file!("../sql/lastval.sql", name = "lastval", requires = ["catalog"]);
+extension_sql_file!("../sql/shards.sql", name = "shards", requires = ["lastval"]);
 extension_sql_file!("../sql/administration.sql", name = "administration", requires = ["shards"]);
 extension_sql_file!("../sql/layouts.sql", name = "layouts", requires = ["administration"]);
 extension_sql_file!("../sql/codes.sql", name = "codes", requires = ["layouts"]);

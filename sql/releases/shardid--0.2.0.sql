@@ -1,45 +1,4 @@
 
-CREATE SCHEMA shardid;
-COMMENT ON SCHEMA shardid IS 'The shard map and the administration of shardid';
-GRANT USAGE ON SCHEMA shardid TO PUBLIC;
-
-CREATE TABLE shardid.config (
-    singleton   boolean PRIMARY KEY DEFAULT true CHECK (singleton),
-    epoch       timestamptz CHECK (isfinite(epoch)),
-    shard_count integer CHECK (shard_count BETWEEN 1 AND 8192),
-    local_host  text,
-    local_port  integer CHECK (local_port BETWEEN 1 AND 65535)
-);
-COMMENT ON TABLE shardid.config IS 'At most one row; a null or a missing row means the default. Change it through the functions';
-
-CREATE TABLE shardid.shard_map (
-    shard  integer PRIMARY KEY CHECK (shard BETWEEN 0 AND 8191),
-    server text NOT NULL DEFAULT 'local',
-    state  text NOT NULL DEFAULT 'active'
-);
-COMMENT ON TABLE shardid.shard_map IS 'Which server owns each shard. This database mints only for rows that are local and active';
-
-CREATE SEQUENCE shardid.id_seq MINVALUE 0 MAXVALUE 1125899906842623;
-COMMENT ON SEQUENCE shardid.id_seq IS 'The generator of shard 0 until that shard is in the map';
-
-GRANT SELECT ON shardid.config, shardid.shard_map TO PUBLIC;
-GRANT SELECT ON SEQUENCE shardid.id_seq TO PUBLIC;
-
-SELECT pg_catalog.pg_extension_config_dump('shardid.config', '');
-SELECT pg_catalog.pg_extension_config_dump('shardid.shard_map', '');
-SELECT pg_catalog.pg_extension_config_dump('shardid.id_seq', '');
-
-CREATE FUNCTION shardid.announce_change() RETURNS trigger
-    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'announce_change_wrapper';
-COMMENT ON FUNCTION shardid.announce_change() IS 'Internal: tells every connection to drop what it has cached of a table';
-
-CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON shardid.config
-    FOR EACH STATEMENT EXECUTE FUNCTION shardid.announce_change();
-CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON shardid.shard_map
-    FOR EACH STATEMENT EXECUTE FUNCTION shardid.announce_change();
-ALTER TABLE shardid.config ENABLE ALWAYS TRIGGER announce_change;
-ALTER TABLE shardid.shard_map ENABLE ALWAYS TRIGGER announce_change;
-
 CREATE FUNCTION next_id() RETURNS bigint
     VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'next_id_wrapper';
 COMMENT ON FUNCTION next_id() IS 'A new ID for shard shardid.default_shard';
@@ -81,10 +40,6 @@ CREATE FUNCTION last_id() RETURNS bigint
     VOLATILE PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'last_id_wrapper';
 COMMENT ON FUNCTION last_id() IS 'The last ID that this connection minted';
 
-CREATE SEQUENCE shardid.lastval_seq MINVALUE -9223372036854775808 START 0 CYCLE;
-COMMENT ON SEQUENCE shardid.lastval_seq IS 'Internal: carries a new ID to lastval(). Its value means nothing';
-GRANT SELECT ON SEQUENCE shardid.lastval_seq TO PUBLIC;
-
 CREATE FUNCTION id_time(id bigint) RETURNS timestamptz
     STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'id_time_wrapper';
 COMMENT ON FUNCTION id_time(bigint) IS 'When an ID was minted';
@@ -104,6 +59,10 @@ COMMENT ON FUNCTION id_sequence(bigint) IS 'The counter of an ID within its mill
 CREATE FUNCTION decode_id(id bigint, OUT created_at timestamptz, OUT shard integer, OUT sequence integer)
     STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'decode_id_wrapper';
 COMMENT ON FUNCTION decode_id(bigint) IS 'The three parts of an ID';
+
+CREATE FUNCTION decode_id(id bigint, layout text, OUT created_at timestamptz, OUT shard integer, OUT sequence integer)
+    STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'decode_id_in_wrapper';
+COMMENT ON FUNCTION decode_id(bigint, text) IS 'The three parts of an ID in a layout; its node is the shard';
 
 CREATE FUNCTION make_id(at timestamptz, shard bigint, sequence bigint) RETURNS bigint
     STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'make_id_wrapper';
@@ -129,6 +88,55 @@ COMMENT ON FUNCTION id_ceil(timestamptz) IS 'The highest ID of a millisecond';
 CREATE FUNCTION id_ceil(at timestamptz, epoch timestamptz) RETURNS bigint
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'id_ceil_since_wrapper';
 COMMENT ON FUNCTION id_ceil(timestamptz, timestamptz) IS 'The highest ID of a millisecond on the given epoch';
+
+SET LOCAL search_path = pg_catalog, pg_temp;
+SET LOCAL default_tablespace = '';
+SET LOCAL default_table_access_method = heap;
+
+CREATE SCHEMA shardid;
+COMMENT ON SCHEMA shardid IS 'The shard map and the administration of shardid';
+GRANT USAGE ON SCHEMA shardid TO PUBLIC;
+
+CREATE TABLE shardid.config (
+    singleton   boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+    epoch       timestamptz CHECK (isfinite(epoch)),
+    shard_count integer CHECK (shard_count BETWEEN 1 AND 8192),
+    local_host  text,
+    local_port  integer CHECK (local_port BETWEEN 1 AND 65535)
+);
+COMMENT ON TABLE shardid.config IS 'At most one row; a null or a missing row means the default. Change it through the functions';
+
+CREATE TABLE shardid.shard_map (
+    shard  integer PRIMARY KEY CHECK (shard BETWEEN 0 AND 8191),
+    server text NOT NULL DEFAULT 'local',
+    state  text NOT NULL DEFAULT 'active'
+);
+COMMENT ON TABLE shardid.shard_map IS 'Which server owns each shard. This database mints only for rows that are local and active';
+
+CREATE SEQUENCE shardid.id_seq MINVALUE 0 MAXVALUE 1125899906842623;
+COMMENT ON SEQUENCE shardid.id_seq IS 'The generator of shard 0 until that shard is in the map';
+
+GRANT SELECT ON shardid.config, shardid.shard_map TO PUBLIC;
+GRANT SELECT ON SEQUENCE shardid.id_seq TO PUBLIC;
+
+SELECT pg_catalog.pg_extension_config_dump('shardid.config', '');
+SELECT pg_catalog.pg_extension_config_dump('shardid.shard_map', '');
+SELECT pg_catalog.pg_extension_config_dump('shardid.id_seq', '');
+
+CREATE FUNCTION shardid.announce_change() RETURNS trigger
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'announce_change_wrapper';
+COMMENT ON FUNCTION shardid.announce_change() IS 'Internal: tells every connection to drop what it has cached of a table';
+
+CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON shardid.config
+    FOR EACH STATEMENT EXECUTE FUNCTION shardid.announce_change();
+CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON shardid.shard_map
+    FOR EACH STATEMENT EXECUTE FUNCTION shardid.announce_change();
+ALTER TABLE shardid.config ENABLE ALWAYS TRIGGER announce_change;
+ALTER TABLE shardid.shard_map ENABLE ALWAYS TRIGGER announce_change;
+
+CREATE SEQUENCE shardid.lastval_seq MINVALUE -9223372036854775808 START 0 CYCLE;
+COMMENT ON SEQUENCE shardid.lastval_seq IS 'Internal: carries a new ID to lastval(). Its value means nothing';
+GRANT SELECT ON SEQUENCE shardid.lastval_seq TO PUBLIC;
 
 CREATE FUNCTION shardid.create_shard(shard bigint) RETURNS void
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
@@ -271,10 +279,6 @@ CREATE FUNCTION shardid.define_layout(
 COMMENT ON FUNCTION shardid.define_layout(text, bigint, bigint, bigint, timestamptz, interval, text)
     IS 'Names a bit layout, for good';
 
-CREATE FUNCTION decode_id(id bigint, layout text, OUT created_at timestamptz, OUT shard integer, OUT sequence integer)
-    STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'decode_id_in_wrapper';
-COMMENT ON FUNCTION decode_id(bigint, text) IS 'The three parts of an ID in a layout; its node is the shard';
-
 CREATE FUNCTION shardid.make_id_in(layout text, at timestamptz, node bigint, sequence bigint) RETURNS bigint
     STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'make_id_in_wrapper';
 COMMENT ON FUNCTION shardid.make_id_in(text, timestamptz, bigint, bigint) IS 'The ID with these parts in a layout';
@@ -314,7 +318,12 @@ CREATE FUNCTION shardid.forget_dropped_sequences() RETURNS event_trigger
 DECLARE
     dropped oid[] := ARRAY(SELECT objid FROM pg_event_trigger_dropped_objects() WHERE object_type = 'sequence');
 BEGIN
-    IF cardinality(dropped) > 0 AND to_regclass('shardid.sequence_layouts') IS NOT NULL THEN
+    IF cardinality(dropped) = 0 OR to_regclass('shardid.sequence_layouts') IS NULL THEN
+        RETURN;
+    END IF;
+    -- While we wait for this lock, the extension's owner can drop it and make a look-alike with triggers.
+    LOCK TABLE ONLY shardid.sequence_layouts IN ROW EXCLUSIVE MODE;
+    IF EXISTS (SELECT FROM pg_extension WHERE extname = 'shardid' AND to_regclass('shardid.sequence_layouts') = ANY (extconfig)) THEN
         UPDATE shardid.sequence_layouts SET sequence = '-' WHERE sequence::oid = ANY (dropped) AND layout = 'default';
         DELETE FROM shardid.sequence_layouts WHERE sequence::oid = ANY (dropped);
     END IF;
@@ -917,20 +926,21 @@ DECLARE
     revocation text;
 BEGIN
     FOR revocation IN
-        WITH granted AS (
-            SELECT 'TABLE ' || oid::regclass::text AS object, relowner AS owner, relacl AS acl, 'SELECT' AS intended,
-                   CASE relname WHEN 'public_id_key' THEN 'pg_database_owner'::regrole::oid ELSE 0::oid END AS reader
-            FROM pg_catalog.pg_class WHERE relnamespace = 'shardid'::regnamespace::oid
-            UNION ALL
-            SELECT 'SCHEMA shardid', nspowner, nspacl, 'USAGE', 0::oid
-            FROM pg_catalog.pg_namespace WHERE nspname = 'shardid')
-        SELECT 'REVOKE ' || privilege_type || ' ON ' || object
-               || ' FROM ' || CASE grantee WHEN 0::oid THEN 'PUBLIC' ELSE grantee::regrole::text END
-        FROM granted, pg_catalog.aclexplode(acl)
-        WHERE grantee <> owner AND (grantee, privilege_type) <> (reader, intended)
+        SELECT format('REVOKE %s ON SCHEMA shardid FROM %s', privilege_type,
+                      CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+        FROM pg_namespace, aclexplode(nspacl)
+        WHERE nspname = 'shardid' AND grantee <> nspowner AND (grantee, privilege_type) <> (0, 'USAGE')
     LOOP
         EXECUTE revocation;
     END LOOP;
 END
 $$;
+
+CREATE FUNCTION shardid.extend_rights() RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'extend_rights_wrapper';
+COMMENT ON FUNCTION shardid.extend_rights() IS 'Internal: opens the relations that a script has just made to those who administer';
+REVOKE ALL ON FUNCTION shardid.extend_rights() FROM PUBLIC;
+
+SELECT shardid.extend_rights();
 

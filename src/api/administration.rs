@@ -28,6 +28,11 @@ fn revoke_admin(role: Option<pg_sys::Oid>) {
 }
 
 #[pg_extern(sql = false)]
+fn extend_rights() {
+    rights::extend_to_new_relations();
+}
+
+#[pg_extern(sql = false)]
 fn doctor() -> TableIterator<
     'static,
     (
@@ -38,7 +43,7 @@ fn doctor() -> TableIterator<
     ),
 > {
     TableIterator::new(
-        doctor::examine()
+        rights::at_most_owners(doctor::examine)
             .into_iter()
             .map(|it| (it.severity.name(), Text(it.subject), Text(it.problem), Text(it.remedy))),
     )

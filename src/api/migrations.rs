@@ -13,20 +13,19 @@ use crate::rights;
 #[pg_extern(sql = false)]
 fn migrate_begin(name: Option<Text>, script: Option<Text>) -> bool {
     let can_commit = context::caller_can_commit();
-    shardid_remote::scope(|| {
-        migrations::begin(required(name, "name").trim(), script.as_deref(), can_commit)
-    })
+    step::scope(|| migrations::begin(required(name, "name").trim(), script.as_deref(), can_commit))
 }
 
 #[pg_extern(sql = false)]
 fn migrate_step(name: Option<Text>) -> bool {
     let can_commit = context::caller_can_commit();
-    shardid_remote::scope(|| migrations::step(required(name, "name").trim(), can_commit))
+    step::scope(|| migrations::step(required(name, "name").trim(), can_commit))
 }
 
 #[pg_extern(sql = false)]
 fn amend_migration(name: Option<Text>, script: Option<Text>) {
-    migrations::correction::amend(required(name, "name").trim(), &required(script, "script"));
+    let (name, script) = (required(name, "name"), required(script, "script"));
+    step::scope(|| migrations::correction::amend(name.trim(), &script));
 }
 
 #[pg_extern(sql = false)]
@@ -40,7 +39,5 @@ fn ask_versions()
             .into_iter()
             .map(move |it| (it.shard.number(), Text(server.to_string()), it.version))
     };
-    TableIterator::new(shardid_remote::scope(|| {
-        map::owners().into_iter().flat_map(ask).collect::<Vec<_>>()
-    }))
+    TableIterator::new(step::scope(|| map::owners().into_iter().flat_map(ask).collect::<Vec<_>>()))
 }

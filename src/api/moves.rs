@@ -13,7 +13,7 @@ use crate::cluster::step;
 /// What each call starts with. A move commits as it goes, so its caller must be able to.
 fn step<T>(action: &str, work: impl FnOnce() -> T) -> T {
     let can_commit = context::caller_can_commit();
-    shardid_remote::scope(|| {
+    step::scope(|| {
         step::begin(action);
         step::require_commits(can_commit, action);
         work()

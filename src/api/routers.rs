@@ -6,8 +6,8 @@ use shardid_pg::error::{Error, INVALID_ARGUMENT, required};
 use shardid_pg::text::Text;
 
 use super::arguments::within;
-use crate::cluster::admin;
 use crate::cluster::routers::{self, columns};
+use crate::cluster::{admin, step};
 
 const MOST_LATEST: i64 = 100_000;
 
@@ -20,7 +20,7 @@ fn create_router_begin(
 ) -> Text {
     let (table, column) = (required(table, "table_name"), required(column, "column_name"));
     let (kind, can_commit) = (router_kind(&required(kind, "kind")), context::caller_can_commit());
-    Text(shardid_remote::scope(|| {
+    Text(step::scope(|| {
         admin::routers::begin_create(&table, &column, kind, name.as_deref(), can_commit)
     }))
 }
@@ -35,13 +35,13 @@ fn router_kind(typed: &str) -> RouterKind {
 
 #[pg_extern(sql = false)]
 fn create_router_step(name: Option<Text>) -> bool {
-    shardid_remote::scope(|| admin::routers::create_step(&required(name, "router_name")))
+    step::scope(|| admin::routers::create_step(&required(name, "router_name")))
 }
 
 #[pg_extern(sql = false)]
 fn drop_router_step(name: Option<Text>) -> bool {
     let can_commit = context::caller_can_commit();
-    shardid_remote::scope(|| admin::routers::drop_step(&required(name, "router_name"), can_commit))
+    step::scope(|| admin::routers::drop_step(&required(name, "router_name"), can_commit))
 }
 
 #[pg_extern(sql = false)]

@@ -6,6 +6,7 @@ use shardid_core::server::ServerName;
 use shardid_core::state::ShardState;
 use shardid_pg::context;
 use shardid_pg::error::{Error, INVALID_ARGUMENT, required};
+use shardid_pg::extension::Extension;
 use shardid_pg::text::Text;
 
 use super::arguments::{self, all_required, within};
@@ -19,6 +20,8 @@ type Texts = Option<Vec<Option<Text>>>;
 
 fn require_coordinators_rights() {
     rights::require_administrator("act for the coordinator");
+    // The rest of what a coordinator sends is plain SQL, with its login's whole rights.
+    Extension::find().refuse_superuser("act for the coordinator");
 }
 
 #[pg_extern(sql = false)]

@@ -8,10 +8,11 @@ use super::arguments::within;
 use crate::cluster::admin::access;
 use crate::cluster::admin::servers::{self, Destination};
 use crate::cluster::rpc::foreign::{self, Login};
+use crate::cluster::step;
 
 #[pg_extern(sql = false)]
 fn add_existing_server(name: Option<Text>) {
-    shardid_remote::scope(|| servers::add(&required(name, "name"), None, &Login::UNCHANGED));
+    step::scope(|| servers::add(&required(name, "name"), None, &Login::UNCHANGED));
 }
 
 #[pg_extern(sql = false)]
@@ -29,12 +30,12 @@ fn add_server(
         port: checked_port(port),
         dbname: dbname.map(String::from),
     };
-    shardid_remote::scope(|| servers::add(&required(name, "name"), Some(destination), &login));
+    step::scope(|| servers::add(&required(name, "name"), Some(destination), &login));
 }
 
 #[pg_extern(sql = false)]
 fn remove_server(name: Option<Text>) {
-    shardid_remote::scope(|| servers::remove(&required(name, "name")));
+    step::scope(|| servers::remove(&required(name, "name")));
 }
 
 #[pg_extern(sql = false)]
@@ -46,18 +47,18 @@ fn set_local_address(
 ) {
     let login = login(username, password);
     let (host, port) = (checked_host(host), checked_port(port));
-    shardid_remote::scope(|| servers::set_local_address(&host, port, &login));
+    step::scope(|| servers::set_local_address(&host, port, &login));
 }
 
 #[pg_extern(sql = false)]
 fn grant_access(role: Option<pg_sys::Oid>, password: Option<Text>, username: Option<Text>) {
     let login = login(username, password);
-    access::grant(&session::role_name(required(role, "role")), &login);
+    step::scope(|| access::grant(&session::role_name(required(role, "role")), &login));
 }
 
 #[pg_extern(sql = false)]
 fn revoke_access(role: Option<pg_sys::Oid>) {
-    access::revoke(&session::role_name(required(role, "role")));
+    step::scope(|| access::revoke(&session::role_name(required(role, "role"))));
 }
 
 /// A restored dump would otherwise go on routing its local shards to the database that was dumped.

@@ -3,14 +3,21 @@
 use pgrx::PgSqlErrorCode::ERRCODE_ACTIVE_SQL_TRANSACTION;
 use shardid_pg::context;
 use shardid_pg::error::{Error, WRONG_STATE};
+use shardid_pg::extension::Extension;
 
 use crate::catalog::servers::SERVERS;
 use crate::catalog::{self, Membership};
 use crate::pg::relation::{self, Lock};
 use crate::rights;
 
+/// What an administrative call runs in. It closes the links that `work` opens.
+pub fn scope<T>(work: impl FnOnce() -> T) -> T {
+    rights::at_most_owners(|| shardid_remote::scope(work))
+}
+
 /// Takes turns with every other step of administration, until the transaction ends.
 pub fn lock_cluster() {
+    Extension::find().refuse_superuser("administer shards");
     relation::lock(catalog::table(SERVERS), Lock::ShareRowExclusive);
 }
 

@@ -2,8 +2,8 @@
 
 use std::ffi::CStr;
 
-use pgrx::IntoDatum;
 use pgrx::pg_sys::{self, Oid};
+use pgrx::{IntoDatum, PgRelation};
 
 use super::transaction;
 
@@ -21,10 +21,18 @@ pub enum Lock {
 }
 
 pub fn find(schema: &CStr, name: &CStr) -> Option<Oid> {
-    // SAFETY: the strings outlive the calls. No relation is in the invalid schema.
-    let relation = unsafe {
-        pg_sys::get_relname_relid(name.as_ptr(), pg_sys::get_namespace_oid(schema.as_ptr(), true))
-    };
+    find_in(find_schema(schema)?, name)
+}
+
+pub fn find_schema(name: &CStr) -> Option<Oid> {
+    // SAFETY: the string outlives the call.
+    let schema = unsafe { pg_sys::get_namespace_oid(name.as_ptr(), true) };
+    (schema != Oid::INVALID).then_some(schema)
+}
+
+pub fn find_in(schema: Oid, name: &CStr) -> Option<Oid> {
+    // SAFETY: the string outlives the call.
+    let relation = unsafe { pg_sys::get_relname_relid(name.as_ptr(), schema) };
     (relation != Oid::INVALID).then_some(relation)
 }
 
@@ -52,6 +60,13 @@ pub(super) fn briefly_locked<T>(relation: Oid, read: impl FnOnce() -> T) -> T {
     // SAFETY: the same resource owner took this lock just above.
     unsafe { pg_sys::UnlockRelationOid(relation, mode) };
     result
+}
+
+/// Whether this transaction created it.
+pub fn is_new(relation: Oid) -> bool {
+    // SAFETY: opening takes the lock, and fails if the relation is gone.
+    unsafe { PgRelation::with_lock(relation, Lock::AccessShare as pg_sys::LOCKMODE) }.rd_createSubid
+        != 0
 }
 
 pub fn may_update(role: Oid, relation: Oid) -> bool {

@@ -9,6 +9,7 @@ mod interface;
 mod lastval;
 mod manual;
 mod rights;
+mod trusted;
 
 use shardid_harness::{Edition, TestDatabase};
 

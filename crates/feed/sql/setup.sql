@@ -1,5 +1,17 @@
 -- Every function runs with its caller's rights, so the privileges on the shards' tables decide who may use it.
 
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+-- The workers that start at boot read tables by name as a superuser, and shardid's owner can drop them and make others.
+DO $$
+BEGIN
+    IF NOT (SELECT rolsuper FROM pg_extension JOIN pg_roles ON pg_roles.oid = extowner WHERE extname = 'shardid') THEN
+        RAISE insufficient_privilege USING MESSAGE = 'shardid_feed needs a shardid that belongs to a superuser',
+            HINT = 'Use a database where a superuser ran CREATE EXTENSION shardid.';
+    END IF;
+END
+$$;
+
 CREATE SCHEMA feed;
 COMMENT ON SCHEMA feed IS 'A news feed on the shards';
 

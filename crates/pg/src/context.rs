@@ -4,6 +4,10 @@ use std::ffi::{CStr, c_int};
 
 use pgrx::pg_sys::{self, Oid};
 
+use crate::error::{Error, NOT_PERMITTED};
+use crate::extension::Extension;
+use crate::{session, settings};
+
 /// Whether the PL/pgSQL procedure that called this function may commit.
 pub fn caller_can_commit() -> bool {
     // SAFETY: no precondition.
@@ -40,13 +44,33 @@ pub fn hide_statement() {
     unsafe { pg_sys::debug_query_string = std::ptr::null() }
 }
 
-/// Runs `work` as a `SECURITY DEFINER` function of `role` would run.
+/// Runs `work` as a `SECURITY DEFINER` function of `role` would run. The extension's tables led to
+/// `role`, so it is refused unless the extension's owner has its rights. A superuser is let through
+/// for work on the extension's own objects: `shardid_remote` refuses to connect as one.
 pub fn as_role<T>(role: Oid, work: impl FnOnce() -> T) -> T {
+    if !session::is_superuser(role) && !session::has_rights_of(Extension::find().owner, role) {
+        let role = session::role_name(role);
+        Error::new(NOT_PERMITTED, format!("permission denied to act as role \"{role}\""))
+            .detail("The owner of extension shardid does not have the rights of that role.")
+            .hint("Give the current role logins of its own, with shardid.grant_access().")
+            .raise();
+    }
+    with_user(role, pg_sys::SECURITY_LOCAL_USERID_CHANGE, work)
+}
+
+/// Runs `work` as `role`. It cannot become another, nor leave a setting, a temporary object or a
+/// deferred trigger behind for the caller.
+pub fn confined_to<T>(role: Oid, work: impl FnOnce() -> T) -> T {
+    let restrictions = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
+    with_user(role, restrictions, || settings::with(&[], work))
+}
+
+fn with_user<T>(role: Oid, restrictions: u32, work: impl FnOnce() -> T) -> T {
     let (mut user, mut flags) = (Oid::INVALID, 0);
     // SAFETY: the user is put back below or, after an error, by the abort.
     unsafe {
         pg_sys::GetUserIdAndSecContext(&mut user, &mut flags);
-        pg_sys::SetUserIdAndSecContext(role, flags | pg_sys::SECURITY_LOCAL_USERID_CHANGE as c_int);
+        pg_sys::SetUserIdAndSecContext(role, flags | restrictions as c_int);
     }
     let result = work();
     // SAFETY: these are the values read above.

@@ -12,6 +12,7 @@
 pub mod context;
 pub mod datum;
 pub mod error;
+pub mod extension;
 pub mod plan;
 pub mod row;
 pub mod session;

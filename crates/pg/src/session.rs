@@ -9,6 +9,17 @@ pub fn user() -> Oid {
     unsafe { pg_sys::GetUserId() }
 }
 
+pub fn is_superuser(role: Oid) -> bool {
+    // SAFETY: an unknown role is no superuser.
+    unsafe { pg_sys::superuser_arg(role) }
+}
+
+/// Whether `member` has the privileges of `role`, as a superuser has those of all.
+pub fn has_rights_of(member: Oid, role: Oid) -> bool {
+    // SAFETY: an unknown role has no members.
+    unsafe { pg_sys::has_privs_of_role(member, role) }
+}
+
 pub fn role_name(role: Oid) -> String {
     // SAFETY: the result is a string, or an error is raised.
     unsafe { text::decode_c(pg_sys::GetUserNameFromId(role, false)) }

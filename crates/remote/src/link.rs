@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use pgrx::PgSqlErrorCode::ERRCODE_CONNECTION_FAILURE;
 use shardid_pg::error::Error;
+use shardid_pg::extension::Extension;
 use shardid_pg::plan::MAX_PLANS;
 use shardid_pg::row::FromRow;
 use shardid_pg::subtransaction::attempt;
@@ -44,6 +45,8 @@ pub struct Link {
 
 impl Link {
     pub(crate) fn new(subject: String, timeout: Option<Duration>) -> Result<Self, Error> {
+        // A superuser connects with no password, and the map says where to.
+        Extension::find().refuse_superuser(&format!("connect to {subject}"));
         Ok(Self {
             handle: Handle::new()?,
             subject,

@@ -19,6 +19,10 @@ use crate::rights;
 
 /// Creates one shard here, or whatever it has lost of its schema, sequence and function.
 pub fn create_one(shard: Shard) {
+    rights::at_most_owners(|| create_or_repair(shard));
+}
+
+fn create_or_repair(shard: Shard) {
     let action = format!("create shard {shard}");
     rights::require_administrator(&action);
     context::require_writable(c"create_shard()");
@@ -60,6 +64,10 @@ fn repair(shard: Shard) {
 
 /// Does one batch of `create_shards`, and says whether more remains.
 pub fn create_step(count: i64, chosen: &[String], can_commit: bool) -> bool {
+    rights::at_most_owners(|| create_batch(count, chosen, can_commit))
+}
+
+fn create_batch(count: i64, chosen: &[String], can_commit: bool) -> bool {
     step::begin("create shards");
     let chosen = resolve_all(chosen);
     map::lock();

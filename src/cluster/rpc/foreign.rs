@@ -2,7 +2,7 @@
 
 use pgrx::PgSqlErrorCode::ERRCODE_CONNECTION_FAILURE;
 use shardid_core::server::ServerName;
-use shardid_pg::error::{Error, OrRaise, UNKNOWN_OBJECT};
+use shardid_pg::error::{Error, NOT_PERMITTED, OrRaise, UNKNOWN_OBJECT};
 use shardid_pg::session;
 use shardid_pg::spi::{self, quote_identifier, quote_literal};
 use shardid_pg::subtransaction::attempt_catching_cancels;
@@ -72,6 +72,12 @@ pub fn grant_command(role: &str) -> String {
 pub fn install_extensions() {
     for extension in ["postgres_fdw", "dblink"] {
         if !spi::holds("SELECT true FROM pg_extension WHERE extname = $1", &[extension.into()]) {
+            if !session::is_superuser(session::user()) {
+                Error::new(NOT_PERMITTED, format!("permission denied to create extension \"{extension}\""))
+                    .detail("Servers, routers and concurrent index builds need postgres_fdw and dblink.")
+                    .hint("As a superuser, create both, and grant this role USAGE on foreign data wrapper postgres_fdw.")
+                    .raise();
+            }
             let schema = catalog::extension_schema();
             spi::run(&format!("CREATE EXTENSION {extension} SCHEMA {schema}"), &[]);
         }
