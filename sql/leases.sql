@@ -1,9 +1,16 @@
 CREATE TABLE shardid.node_pools (
     name       text PRIMARY KEY,
     size       integer NOT NULL CHECK (size > 0),
-    quarantine interval NOT NULL CHECK (quarantine >= '0')
+    quarantine interval NOT NULL CHECK (quarantine >= '0'),
+    layout     text,
+    first_node integer NOT NULL DEFAULT 0 CHECK (first_node >= 0)
 );
 COMMENT ON TABLE shardid.node_pools IS 'Pools of node numbers, for generators outside the database';
+COMMENT ON COLUMN shardid.node_pools.layout IS 'The layout in which its numbers are reserved, if any';
+
+CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON shardid.node_pools
+    FOR EACH STATEMENT EXECUTE FUNCTION shardid.announce_change();
+ALTER TABLE shardid.node_pools ENABLE ALWAYS TRIGGER announce_change;
 
 -- Only a hash of each token is kept, so reading the table gives no power over a lease.
 CREATE TABLE shardid.pool_nodes (
@@ -31,10 +38,13 @@ GRANT SELECT ON shardid.node_pools, shardid.pool_nodes, shardid.node_leases TO P
 SELECT pg_catalog.pg_extension_config_dump('shardid.node_pools', '');
 SELECT pg_catalog.pg_extension_config_dump('shardid.pool_nodes', '');
 
-CREATE FUNCTION shardid.create_node_pool(name text, size bigint, quarantine interval DEFAULT '24 hours') RETURNS void
+CREATE FUNCTION shardid.create_node_pool(
+    name text, size bigint, quarantine interval DEFAULT '24 hours', layout text DEFAULT NULL, first_node bigint DEFAULT 0
+) RETURNS void
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
-    LANGUAGE c AS 'MODULE_PATHNAME', 'create_node_pool_wrapper';
-COMMENT ON FUNCTION shardid.create_node_pool(text, bigint, interval) IS 'Creates node numbers 0 to size - 1, to be leased';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'create_node_pool_in_wrapper';
+COMMENT ON FUNCTION shardid.create_node_pool(text, bigint, interval, text, bigint)
+    IS 'Creates node numbers to be leased, and reserves them in a layout';
 
 CREATE FUNCTION shardid.lease_node(
     pool text, holder text, ttl interval,

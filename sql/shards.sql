@@ -37,6 +37,16 @@ $$;
 COMMENT ON PROCEDURE shardid.create_shards(bigint, text[])
     IS 'Fixes the shard count and spreads shards 0 to count - 1 over the servers; run it again to resume';
 
+CREATE FUNCTION shardid.fix_shard_count(count bigint) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fix_shard_count_wrapper';
+COMMENT ON FUNCTION shardid.fix_shard_count(bigint) IS 'For setup_script: fixes the shard count, and creates no shard';
+
+CREATE FUNCTION shardid.setup_script() RETURNS text
+    STABLE PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'setup_script_wrapper';
+COMMENT ON FUNCTION shardid.setup_script() IS 'Repeatable SQL that gives another database this one''s epoch, local shards and layouts';
+
 CREATE FUNCTION shardid.shard_for(key bigint) RETURNS integer
     STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'shard_for_wrapper';
 COMMENT ON FUNCTION shardid.shard_for(bigint)

@@ -19,6 +19,7 @@ mod pg;
 mod rights;
 mod schema;
 mod settings;
+mod setup_script;
 mod time;
 
 #[cfg(any(test, feature = "pg_test"))]

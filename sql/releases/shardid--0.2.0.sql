@@ -176,6 +176,16 @@ $$;
 COMMENT ON PROCEDURE shardid.create_shards(bigint, text[])
     IS 'Fixes the shard count and spreads shards 0 to count - 1 over the servers; run it again to resume';
 
+CREATE FUNCTION shardid.fix_shard_count(count bigint) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fix_shard_count_wrapper';
+COMMENT ON FUNCTION shardid.fix_shard_count(bigint) IS 'For setup_script: fixes the shard count, and creates no shard';
+
+CREATE FUNCTION shardid.setup_script() RETURNS text
+    STABLE PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'setup_script_wrapper';
+COMMENT ON FUNCTION shardid.setup_script() IS 'Repeatable SQL that gives another database this one''s epoch, local shards and layouts';
+
 CREATE FUNCTION shardid.shard_for(key bigint) RETURNS integer
     STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'shard_for_wrapper';
 COMMENT ON FUNCTION shardid.shard_for(bigint)
@@ -390,9 +400,16 @@ COMMENT ON FUNCTION shardid.gather(bigint) IS 'The ID behind a scattered key';
 CREATE TABLE shardid.node_pools (
     name       text PRIMARY KEY,
     size       integer NOT NULL CHECK (size > 0),
-    quarantine interval NOT NULL CHECK (quarantine >= '0')
+    quarantine interval NOT NULL CHECK (quarantine >= '0'),
+    layout     text,
+    first_node integer NOT NULL DEFAULT 0 CHECK (first_node >= 0)
 );
 COMMENT ON TABLE shardid.node_pools IS 'Pools of node numbers, for generators outside the database';
+COMMENT ON COLUMN shardid.node_pools.layout IS 'The layout in which its numbers are reserved, if any';
+
+CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON shardid.node_pools
+    FOR EACH STATEMENT EXECUTE FUNCTION shardid.announce_change();
+ALTER TABLE shardid.node_pools ENABLE ALWAYS TRIGGER announce_change;
 
 CREATE TABLE shardid.pool_nodes (
     pool        text,
@@ -419,10 +436,13 @@ GRANT SELECT ON shardid.node_pools, shardid.pool_nodes, shardid.node_leases TO P
 SELECT pg_catalog.pg_extension_config_dump('shardid.node_pools', '');
 SELECT pg_catalog.pg_extension_config_dump('shardid.pool_nodes', '');
 
-CREATE FUNCTION shardid.create_node_pool(name text, size bigint, quarantine interval DEFAULT '24 hours') RETURNS void
+CREATE FUNCTION shardid.create_node_pool(
+    name text, size bigint, quarantine interval DEFAULT '24 hours', layout text DEFAULT NULL, first_node bigint DEFAULT 0
+) RETURNS void
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
-    LANGUAGE c AS 'MODULE_PATHNAME', 'create_node_pool_wrapper';
-COMMENT ON FUNCTION shardid.create_node_pool(text, bigint, interval) IS 'Creates node numbers 0 to size - 1, to be leased';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'create_node_pool_in_wrapper';
+COMMENT ON FUNCTION shardid.create_node_pool(text, bigint, interval, text, bigint)
+    IS 'Creates node numbers to be leased, and reserves them in a layout';
 
 CREATE FUNCTION shardid.lease_node(
     pool text, holder text, ttl interval,

@@ -3,23 +3,43 @@ use pgrx::datum::{Interval, TimestampWithTimeZone as Timestamp};
 use pgrx::prelude::*;
 use shardid_pg::error::{Error, TIME_OUT_OF_RANGE, required};
 
-use super::arguments::{duration_ms, filled_text, within};
+use super::arguments::{duration_ms, filled_text, invalid, text, within};
 use crate::pg::clock;
 use crate::pg::record::Record;
-use crate::{leases, time};
+use crate::{layouts, leases, time};
 
 /// Sonyflake's 16 bits, the widest node field of a built-in layout.
 const MAX_POOL_SIZE: i64 = 1 << 16;
 /// Ten years.
 const MAX_DURATION_MS: i64 = 3653 * 24 * 3600 * 1000;
 
+/// What release 0.1.0's declaration calls.
 #[pg_extern(sql = false)]
 fn create_node_pool(name: Option<&[u8]>, size: Option<i64>, quarantine: Option<Interval>) {
-    leases::create_pool(
-        &filled_text(name, "name").to_lowercase(),
-        within(required(size, "size"), 1..=MAX_POOL_SIZE, "size"),
-        duration_ms(quarantine, 0..=MAX_DURATION_MS, "quarantine"),
-    );
+    create_node_pool_in(name, size, quarantine, None, Some(0));
+}
+
+#[pg_extern(sql = false)]
+fn create_node_pool_in(
+    name: Option<&[u8]>,
+    size: Option<i64>,
+    quarantine: Option<Interval>,
+    layout: Option<&[u8]>,
+    first_node: Option<i64>,
+) {
+    let name = filled_text(name, "name").to_lowercase();
+    let layout = layout.map(|layout| text(Some(layout), "layout"));
+    let first = required(first_node, "first_node");
+    if layout.is_none() && first != 0 {
+        invalid(format!("first_node {first} needs a layout"))
+            .hint("Name the one that the holders mint in, as in: layout => 'default'.")
+            .raise();
+    }
+    let room = layout.as_ref().map_or(MAX_POOL_SIZE, |it| layouts::named(it).max_node() + 1);
+    let size = within(required(size, "size"), 1..=room.min(MAX_POOL_SIZE), "size");
+    let first = within(first, 0..=room - size, "first_node");
+    let quarantine_ms = duration_ms(quarantine, 0..=MAX_DURATION_MS, "quarantine");
+    leases::pools::create(&name, first..=first + size - 1, quarantine_ms, layout.as_deref());
 }
 
 #[pg_extern(sql = false)]

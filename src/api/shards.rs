@@ -21,11 +21,25 @@ fn create_shard(shard: Option<i64>) {
 
 #[pg_extern(sql = false)]
 fn create_shards_step(count: Option<i64>, servers: Option<Vec<Option<Text>>>) -> bool {
-    let count = within(required(count, "shard count"), 1..=Shard::LIMIT, "shard count");
+    let count = shard_count(count);
     let servers: Vec<String> =
         required(servers, "servers").into_iter().map(|name| required(name, "server").0).collect();
     let can_commit = context::caller_can_commit();
     shardid_remote::scope(|| shards::create_step(count, &servers, can_commit))
+}
+
+#[pg_extern(sql = false)]
+fn fix_shard_count(count: Option<i64>) {
+    shards::fix_count_alone(shard_count(count));
+}
+
+fn shard_count(count: Option<i64>) -> i64 {
+    within(required(count, "shard count"), 1..=Shard::LIMIT, "shard count")
+}
+
+#[pg_extern(sql = false)]
+fn setup_script() -> Text {
+    Text(crate::setup_script::write())
 }
 
 #[pg_extern(sql = false)]

@@ -8,6 +8,7 @@ mod config;
 pub mod map;
 mod migrations;
 pub mod moves;
+pub mod nodes;
 pub mod routers;
 pub mod servers;
 mod tables;

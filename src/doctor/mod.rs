@@ -3,6 +3,7 @@
 mod cluster;
 mod columns;
 mod database;
+mod pools;
 mod shards;
 mod spread;
 
@@ -42,7 +43,7 @@ impl Finding {
 }
 
 const CHECKS: &[fn() -> Vec<Finding>] =
-    &[shards::check, columns::check, database::check, cluster::check, spread::check];
+    &[shards::check, columns::check, database::check, cluster::check, spread::check, pools::check];
 
 /// Every finding, errors first.
 pub fn examine() -> Vec<Finding> {

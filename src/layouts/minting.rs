@@ -12,6 +12,7 @@ use shardid_pg::error::{Error, NOT_PERMITTED, WRONG_STATE};
 use shardid_pg::{BackendLocal, session, spi};
 
 use super::names::named;
+use super::reserved::require_unreserved;
 use crate::catalog::bindings::Binding;
 use crate::generator::{self, Generator, Source, last_id, new_epoch};
 use crate::pg::invalidation::{self, Generation};
@@ -25,6 +26,7 @@ static MINTERS: BackendLocal<RefCell<BTreeMap<u32, Rc<Minter>>>> =
 /// `layout` is the one of that `name`, and `node` fits it.
 pub fn next_id(sequence: Oid, name: &str, layout: Layout, node: i64) -> i64 {
     require_usage(sequence);
+    require_unreserved(name, layout, node);
     let minter = Minter::of(sequence, name, layout);
     if minter.claimed_in.get() != invalidation::generation() {
         minter.claim();

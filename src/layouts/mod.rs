@@ -2,5 +2,6 @@
 
 pub mod minting;
 mod names;
+mod reserved;
 
-pub use names::{built_in, define, defined, named};
+pub use names::{built_in, define, defined, named, reserving_name};

@@ -8,6 +8,7 @@ use shardid_core::layout::{BUILT_IN, DEFAULT, Layout, Order, Widths};
 use shardid_pg::error::{Error, TIME_OUT_OF_RANGE, UNKNOWN_OBJECT};
 use shardid_pg::{BackendLocal, context, spi};
 
+use crate::catalog::nodes::Pool;
 use crate::catalog::{self, Config};
 use crate::pg::invalidation::{self, Generation};
 use crate::pg::relation::{self, Lock};
@@ -31,7 +32,16 @@ pub fn named(name: &str) -> Layout {
     })
 }
 
-fn find(name: &str) -> Option<Layout> {
+/// The name under which pools reserve numbers. Layouts that make the same IDs share one, as
+/// `default` and `instagram` do on one epoch.
+pub fn reserving_name(name: &str) -> String {
+    let layout = named(name);
+    let in_use = Pool::all().into_iter().filter_map(|pool| pool.layout);
+    let mut names = [DEFAULT.into()].into_iter().chain(in_use);
+    names.find(|it| find(it) == Some(layout)).unwrap_or_else(|| name.to_ascii_lowercase())
+}
+
+pub(super) fn find(name: &str) -> Option<Layout> {
     if name.eq_ignore_ascii_case(DEFAULT) {
         return Some(Layout::ours(Config::cached().epoch_ms));
     }

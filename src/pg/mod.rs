@@ -4,6 +4,7 @@
 //! caller is a backend's one thread inside a transaction, and a `pg_sys` function turns a
 //! PostgreSQL error into an unwind.
 
+pub mod attribute;
 mod callbacks;
 pub mod clock;
 pub mod guc;

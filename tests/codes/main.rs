@@ -1,5 +1,7 @@
 //! Public codes, shortcodes and scattered keys.
 
+mod vector;
+
 use shardid_harness::{Server, TestDatabase, manual, output_of};
 
 const KEY: &str = "1b1a1918131211100b0a090803020100";

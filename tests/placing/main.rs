@@ -2,7 +2,13 @@
 
 mod keys;
 mod minting;
+mod pools;
+mod replication;
+mod setup_script;
 mod skew;
+
+const ARRANGEMENT: &str = "SELECT shardid.epoch(), (SELECT shard_count FROM shardid.config);
+    SELECT shard, schema_name FROM shardid.status; SELECT * FROM shardid.layouts ORDER BY name";
 
 const FINDINGS: &str = "SELECT severity, subject, problem FROM shardid.doctor()";
 

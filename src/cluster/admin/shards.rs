@@ -1,13 +1,16 @@
 //! `create_shard` and `create_shards`: fixing the count, choosing each shard's server, and creating it there.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
 use shardid_core::id::Shard;
+use shardid_core::layout::DEFAULT;
 use shardid_core::server::ServerName;
 use shardid_core::state::ShardState;
 use shardid_pg::error::{Error, INVALID_ARGUMENT, OUT_OF_RANGE, WRONG_STATE};
 use shardid_pg::{context, spi};
 
+use crate::catalog::nodes::{self, Claim, Holder};
 use crate::catalog::{Config, Migration, Placement, Router, map, servers};
 use crate::cluster::migrations::shard::Replay;
 use crate::cluster::routers::route_check;
@@ -41,6 +44,8 @@ fn create_or_repair(shard: Shard) {
     match Placement::of(shard) {
         None => {
             step::require_coordinator(&action);
+            let number = shard.number().into();
+            require_unreserved(number..=number, &action);
             objects::create(shard, None);
             Replay::of(&Migration::finished()).run_in(shard);
         }
@@ -110,6 +115,28 @@ fn resolve_all(typed: &[String]) -> Vec<ServerName> {
     resolved
 }
 
+fn require_unreserved(shards: RangeInclusive<i64>, action: &str) {
+    if let Some(claim) = nodes::obstacle(DEFAULT, &Claim { nodes: shards, holder: Holder::Shards })
+    {
+        Error::new(WRONG_STATE, format!("cannot {action}: {claim}"))
+            .detail("A shard with one of those numbers would mint the same IDs.")
+            .hint(format!("Keep the shards below {}.", claim.nodes.start()))
+            .raise();
+    }
+}
+
+/// Fixes the count, and creates no shard.
+pub fn fix_count_alone(count: i64) {
+    // A data server may be told the count that it has.
+    if Config::read().shard_count != Some(count) {
+        step::scope(|| {
+            step::begin("fix the shard count");
+            map::lock();
+            fix_count(count, Placement::all().last().map(|row| row.shard));
+        });
+    }
+}
+
 fn fix_count(count: i64, highest: Option<Shard>) {
     let refuse = |reason: String| {
         Error::new(WRONG_STATE, format!("cannot set the shard count to {count}: {reason}"))
@@ -125,10 +152,13 @@ fn fix_count(count: i64, highest: Option<Shard>) {
                 .hint(format!("Choose a count above {highest}."))
                 .raise()
         }
-        (None, _) => spi::run(
-            "INSERT INTO shardid.config (shard_count) VALUES ($1) ON CONFLICT (singleton) DO UPDATE SET shard_count = $1",
-            &[count.into()],
-        ),
+        (None, _) => {
+            require_unreserved(0..=count - 1, &format!("set the shard count to {count}"));
+            spi::run(
+                "INSERT INTO shardid.config (shard_count) VALUES ($1) ON CONFLICT (singleton) DO UPDATE SET shard_count = $1",
+                &[count.into()],
+            );
+        }
     }
 }
 

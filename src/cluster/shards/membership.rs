@@ -1,6 +1,7 @@
 //! A data server's copy of the cluster's settings and map: sending it, and taking it in.
 
 use shardid_core::id::Shard;
+use shardid_core::layout::DEFAULT;
 use shardid_core::server::ServerName;
 use shardid_core::state::ShardState;
 use shardid_pg::error::{Error, WRONG_STATE};
@@ -10,6 +11,7 @@ use shardid_pg::text::Text;
 use shardid_remote::identity;
 
 use super::objects;
+use crate::catalog::nodes::Pool;
 use crate::catalog::{self, Config, Membership, Placement, Server, map};
 use crate::cluster::rpc::{Connection, calls};
 use crate::generator::status::LocalShard;
@@ -22,6 +24,26 @@ pub fn send_map(server: &ServerName, connection: &Connection) {
         let mut elsewhere = Placement::all();
         elsewhere.retain(|row| row.server != *server);
         connection.call(&calls::follow(Config::read(), &elsewhere));
+        send_pools(connection);
+    }
+}
+
+/// Tells a data server which numbers of the default layout are in pools, so that `next_id_in` keeps off
+/// them there too. It gets no rows to lease, and the names cannot be those of its own pools.
+pub fn send_pools(connection: &Connection) {
+    let pools = Pool::all().into_iter().filter(|pool| pool.layout.as_deref() == Some(DEFAULT));
+    let rows: Vec<String> = pools
+        .map(|pool| {
+            let name = spi::quote_literal(format!("{} (Coordinator)", pool.name));
+            format!("({name}, {}, '0', '{DEFAULT}', {})", pool.size(), pool.nodes.start())
+        })
+        .collect();
+    if !rows.is_empty() {
+        connection.run(&format!(
+            "DELETE FROM shardid.node_pools WHERE layout IS NOT NULL;
+             INSERT INTO shardid.node_pools (name, size, quarantine, layout, first_node) VALUES {}",
+            rows.join(", ")
+        ));
     }
 }
 
@@ -61,6 +83,10 @@ pub fn join(wanted: &Membership, taken: &[ServerName], config: Config) {
             let returns = here.is_some_and(|here| here.cluster == wanted.cluster);
             if let Some(own) = Placement::all().iter().find(|row| row.is_local()) {
                 refuse(format!("it has shards of its own, such as shard {}", own.shard));
+            }
+            let pool = Pool::all().into_iter().find(|pool| pool.layout.is_some());
+            if let Some(pool) = pool.filter(|_| !returns) {
+                refuse(format!("it has reserved numbers for node pool \"{}\"", pool.name));
             }
             if !returns && objects::stop_built_in_generator().is_some() {
                 refuse("it has minted IDs for shard 0".into());

@@ -3,9 +3,10 @@
 //! Each number is a row, and its row lock is what makes one holder. The functions run with
 //! their caller's rights, so the right to lease is `UPDATE` on that table.
 
+pub mod pools;
+
 use std::ffi::CStr;
 
-use pgrx::PgSqlErrorCode::ERRCODE_DUPLICATE_OBJECT;
 use pgrx::Uuid;
 use pgrx::datum::{DatumWithOid, Interval};
 use shardid_core::lease::Term;
@@ -14,35 +15,13 @@ use shardid_pg::spi::{self, quote_literal};
 use shardid_pg::{context, session, wait};
 
 use crate::pg::{clock, relation};
-use crate::{catalog, rights, time};
+use crate::{catalog, time};
 
 pub struct Lease {
     pub node: i32,
     pub token: Uuid,
     pub expires_ms: i64,
     pub not_before_ms: i64,
-}
-
-/// Repeating it with the same size and quarantine is harmless.
-pub fn create_pool(name: &str, size: i64, quarantine_ms: i64) {
-    rights::require_administrator("create a node pool");
-    context::require_writable(c"create_node_pool()");
-    spi::run(
-        "WITH pool AS (INSERT INTO shardid.node_pools VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING *)
-         INSERT INTO shardid.pool_nodes (pool, node) SELECT name, generate_series(0, size - 1) FROM pool",
-        &[name.into(), size.into(), time::interval(quarantine_ms).into()],
-    );
-    let pool = Pool::named(name);
-    if (pool.size, pool.quarantine_ms) != (size, quarantine_ms) {
-        Error::new(ERRCODE_DUPLICATE_OBJECT, format!("node pool \"{name}\" already exists"))
-            .detail(format!(
-                "It has {} numbers and a quarantine of {}.",
-                pool.size,
-                time::interval(pool.quarantine_ms)
-            ))
-            .hint("Choose another name.")
-            .raise();
-    }
 }
 
 /// Takes a number that was never used, or else the one that has rested longest.
@@ -116,7 +95,7 @@ impl Pool {
         spi::select(query, &[name.into()], read).pop().unwrap_or_else(|| {
             Error::new(UNKNOWN_OBJECT, format!("node pool \"{name}\" does not exist"))
                 .hint(format!(
-                    "Create it, as in: SELECT shardid.create_node_pool({}, 1024);",
+                    "Create it, as in: SELECT shardid.create_node_pool({}, 1024, layout => 'default', first_node => 4096);",
                     quote_literal(name)
                 ))
                 .raise()
