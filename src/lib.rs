@@ -11,6 +11,7 @@ mod catalog;
 mod cluster;
 mod codes;
 mod doctor;
+mod future_ids;
 mod generator;
 mod layouts;
 mod leases;

@@ -9,7 +9,8 @@ extension_sql_file!("../sql/catalog.sql", name = "catalog", requires = ["decodin
 extension_sql_file!("../sql/lastval.sql", name = "lastval", requires = ["catalog"]);
 extension_sql_file!("../sql/shards.sql", name = "shards", requires = ["lastval"]);
 extension_sql_file!("../sql/administration.sql", name = "administration", requires = ["shards"]);
-extension_sql_file!("../sql/layouts.sql", name = "layouts", requires = ["administration"]);
+extension_sql_file!("../sql/clocks.sql", name = "clocks", requires = ["administration"]);
+extension_sql_file!("../sql/layouts.sql", name = "layouts", requires = ["clocks"]);
 extension_sql_file!("../sql/codes.sql", name = "codes", requires = ["layouts"]);
 extension_sql_file!("../sql/leases.sql", name = "leases", requires = ["codes"]);
 extension_sql_file!("../sql/adopt.sql", name = "adopt", requires = ["leases"]);

@@ -67,6 +67,10 @@ pub fn define() {
         GucFlags::default(),
     );
     pg::guc::define_max_clock_error();
+    pg::optional_duration::MAX_JUMP.define(
+        c"shardid.max_jump",
+        c"Refuse to mint once the clock has stepped forward by more than this.",
+    );
     shardid_pg::settings::reserve_prefix(c"shardid");
 }
 

@@ -11,6 +11,7 @@ pub mod moves;
 pub mod nodes;
 pub mod routers;
 pub mod servers;
+pub mod spent;
 mod tables;
 
 pub use config::{CONFIG, Config};

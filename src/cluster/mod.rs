@@ -5,6 +5,7 @@
 //! | `step`, `batch`, `lock_retry` | What long work is made of |
 //! | `rpc` | Reaching a server, and what the coordinator may ask of it |
 //! | `shards` | One shard's schema and generator, and a data server's copy of the map |
+//! | `rewind` | Returning a shard to the clock, and carrying its spent IDs along |
 //! | `routers` | Tables that span all shards |
 //! | `migrations` | Running a script in every shard |
 //! | `moves` | Taking one shard to another server |
@@ -18,6 +19,7 @@ mod batch;
 mod lock_retry;
 pub mod migrations;
 pub mod moves;
+pub mod rewind;
 pub mod routers;
 pub mod rpc;
 pub mod shards;

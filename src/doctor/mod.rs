@@ -1,5 +1,6 @@
 //! `shardid.doctor()`: what is wrong or soon will be, each with the command that mends it.
 
+mod clocks;
 mod cluster;
 mod columns;
 mod database;
@@ -42,8 +43,15 @@ impl Finding {
     }
 }
 
-const CHECKS: &[fn() -> Vec<Finding>] =
-    &[shards::check, columns::check, database::check, cluster::check, spread::check, pools::check];
+const CHECKS: &[fn() -> Vec<Finding>] = &[
+    shards::check,
+    columns::check,
+    clocks::check,
+    database::check,
+    cluster::check,
+    spread::check,
+    pools::check,
+];
 
 /// Every finding, errors first.
 pub fn examine() -> Vec<Finding> {

@@ -9,10 +9,6 @@ use super::{Finding, Severity};
 use crate::catalog::{Config, Placement};
 use crate::generator::sequence_checks;
 use crate::generator::status::LocalShard;
-use crate::settings;
-
-/// A crash or a mended sequence adds a little to the lead that the settings explain.
-const LEAD_MARGIN_MS: i64 = 1000;
 
 pub fn check() -> Vec<Finding> {
     let names = |sql: &str| -> HashSet<String> {
@@ -59,16 +55,15 @@ pub fn check() -> Vec<Finding> {
                 format!("ALTER SEQUENCE {} MAXVALUE {MAX_TICK};", sequence.name),
             );
         }
-        let lead_ms = local.lead_ms();
-        if lead_ms > settings::explainable_lead_ms() + LEAD_MARGIN_MS {
+        if local.has_run_ahead() {
             report(
                 Severity::Warning,
                 format!(
                     "shard {shard} is {} s ahead of the clock: its IDs are unique, but decode to future times",
-                    lead_ms / 1000
+                    local.lead_ms() / 1000
                 ),
                 format!(
-                    "SELECT clock_timestamp(), lead FROM shardid.status WHERE shard = {shard}; -- correct the clock if it is behind; otherwise the lead runs out by itself"
+                    "SELECT shardid.rewind({shard}); -- only if the clock is right now; if it is behind, correct it instead"
                 ),
             );
         }

@@ -30,7 +30,7 @@ pub fn require_small_lead(lead_ms: i64, generator: &str) {
     if lead_ms > limit_ms {
         Error::new(WRONG_STATE, format!("the clock is {lead_ms} ms behind {generator}"))
             .detail(format!("shardid.on_clock_behind is error, and max_lead plus max_skew allow {limit_ms} ms."))
-            .hint("Correct the clock, wait for it to catch up, or SET shardid.on_clock_behind = continue;")
+            .hint("Correct the clock, wait for it to catch up, or SET shardid.on_clock_behind = continue; if it is right, see shardid.doctor().")
             .raise();
     }
 }

@@ -2,16 +2,20 @@
 
 mod clock_checks;
 pub mod epoch;
+pub mod jumps;
 pub mod last_id;
 mod lastval;
+pub mod lead;
 pub mod new_epoch;
 pub mod sequence_checks;
 pub mod shards;
 pub mod status;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use pgrx::pg_sys::Oid;
+use shardid_core::spent::Spent;
 use shardid_core::tick::{Attempt, Refusal, Timescale};
 use shardid_pg::error::{Error, TIME_OUT_OF_RANGE};
 use shardid_pg::wait;
@@ -32,6 +36,11 @@ pub trait Source {
     /// How time is counted, given the database's epoch.
     fn timescale(&self, database_epoch_ms: i64) -> Timescale;
 
+    /// The ticks that it must skip. The answer is kept as long as that of `find`.
+    fn spent(&self) -> Option<Rc<Spent>> {
+        None
+    }
+
     /// What to call it in an error.
     fn describe(&self) -> String;
 }
@@ -43,6 +52,8 @@ pub struct Generator {
     /// The last tick taken from a sequence that was itself uncommitted. A subtransaction
     /// can roll that sequence back and keep the ID, so the transaction's later ticks stay above it.
     provisional: Cell<(Serial, i64)>,
+    /// Never borrowed across a call into PostgreSQL.
+    spent: RefCell<Option<Rc<Spent>>>,
 }
 
 impl Generator {
@@ -51,6 +62,7 @@ impl Generator {
             handle: Handle::unbound(),
             database_epoch_ms: Cell::new(0),
             provisional: Cell::new((Serial::NEVER, 0)),
+            spent: RefCell::new(None),
         }
     }
 
@@ -78,6 +90,8 @@ impl Generator {
             // A tick of another epoch could lie years ahead on this one.
             self.provisional.set((Serial::NEVER, 0));
         }
+        // A rewind that commits after this ends the generation before we have the sequence's lock.
+        self.spent.replace(source.spent());
         self.handle.bind(source.find(), generation, |definition| {
             sequence_checks::require(definition, scale.max_tick(), &source.describe())
         });
@@ -100,10 +114,18 @@ impl Generator {
             let provisional = self.provisional_tick();
             let step = |last: i64| {
                 let last = last.max(provisional);
-                if lead_limit_ms.is_some_and(|limit| scale.lead_ms(last, attempt.now) > limit) {
+                if lead_limit_ms.is_some_and(|limit| {
+                    self.unexplained_lead_ms(scale, last, attempt.now, limit) > limit
+                }) {
                     return Err(Obstacle::ClockBehind { last });
                 }
-                scale.advance(last, attempt).map_err(Obstacle::Refused)
+                let tick = scale.advance(last, attempt).map_err(Obstacle::Refused)?;
+                match self.spent.borrow().as_deref() {
+                    None => Ok(tick),
+                    Some(spent) => Some(spent.skip(tick))
+                        .filter(|tick| *tick <= scale.max_tick())
+                        .ok_or(Obstacle::Refused(Refusal::Exhausted)),
+                }
             };
             match self.handle.advance(step, |tick| scale.reservation(tick)) {
                 Ok(tick) => {
@@ -112,7 +134,7 @@ impl Generator {
                     }
                     return tick;
                 }
-                Err(obstacle) => waited_for = obstacle.overcome(source, scale),
+                Err(obstacle) => waited_for = obstacle.overcome(self, source, scale),
             }
         }
     }
@@ -133,6 +155,12 @@ impl Generator {
         self.handle.is_new()
     }
 
+    /// The lead, less what comes of skipping spent ticks: that is no fault of the clock.
+    fn unexplained_lead_ms(&self, scale: Timescale, last: i64, now: i64, limit_ms: i64) -> i64 {
+        let spent = self.spent.borrow();
+        scale.lead_ms(last, now) - spent.as_ref().map_or(0, |it| it.leap_ms(scale, now, limit_ms))
+    }
+
     #[inline]
     fn provisional_tick(&self) -> i64 {
         let (serial, tick) = self.provisional.get();
@@ -148,7 +176,12 @@ enum Obstacle {
 impl Obstacle {
     /// Raises an error, or returns so that the caller tries again, with the unit it has earned.
     #[cold]
-    fn overcome(self, source: &impl Source, scale: Timescale) -> Option<i64> {
+    fn overcome(
+        self,
+        generator: &Generator,
+        source: &impl Source,
+        scale: Timescale,
+    ) -> Option<i64> {
         match self {
             Self::Refused(Refusal::Exhausted) => exhausted(source, scale),
             Self::Refused(Refusal::Wait { unit }) => {
@@ -161,8 +194,9 @@ impl Obstacle {
             }
             Self::ClockBehind { last } => {
                 // Read again: the first reading may only have gone stale while we waited for the page.
+                let (now, limit_ms) = (read_clock(scale), settings::explainable_lead_ms());
                 clock_checks::require_small_lead(
-                    scale.lead_ms(last, read_clock(scale)),
+                    generator.unexplained_lead_ms(scale, last, now, limit_ms),
                     &source.describe(),
                 );
                 None
@@ -171,10 +205,11 @@ impl Obstacle {
     }
 }
 
-/// The clock in the scale's units, or an error if it is outside the range.
+/// The clock in the scale's units, or an error if it has jumped or is outside the range.
 #[inline]
 pub fn read_clock(scale: Timescale) -> i64 {
     let now_ms = clock::unix_ms();
+    jumps::require_none(now_ms);
     scale.unit_at(now_ms).unwrap_or_else(|| {
         out_of_range("the clock's time", now_ms, scale)
             .hint("Check the server's clock and SELECT shardid.epoch();")

@@ -1,16 +1,18 @@
 //! The generator of each shard that lives in this database.
 
 use std::ffi::CString;
+use std::rc::Rc;
 
 use pgrx::pg_sys::Oid;
 use shardid_core::id::{self, Shard};
+use shardid_core::spent::Spent;
 use shardid_core::state::ShardState;
 use shardid_core::tick::Timescale;
 use shardid_pg::error::{Error, TIME_OUT_OF_RANGE, WRONG_STATE};
 use shardid_pg::{BackendLocal, wait};
 
 use super::{Generator, Source, last_id, read_clock};
-use crate::catalog::{self, Placement, map};
+use crate::catalog::{self, Placement, map, spent};
 use crate::pg::{clock, relation};
 use crate::settings;
 
@@ -113,6 +115,10 @@ impl Source for Shard {
     #[inline]
     fn timescale(&self, database_epoch_ms: i64) -> Timescale {
         id::timescale(database_epoch_ms)
+    }
+
+    fn spent(&self) -> Option<Rc<Spent>> {
+        spent::of(*self)
     }
 
     fn describe(&self) -> String {

@@ -2,6 +2,7 @@
 
 use shardid_core::id::{self, Shard};
 
+use super::lead::SoundLead;
 use super::shards;
 use crate::catalog::{Config, Placement};
 use crate::pg::clock;
@@ -45,6 +46,13 @@ impl LocalShard {
         self.last_tick
             .filter(|tick| (0..=id::MAX_TICK).contains(tick))
             .map(|tick| id::from_tick(tick, self.shard))
+    }
+
+    /// Whether it leads the clock by more than anything but a wrong clock explains.
+    pub fn has_run_ahead(&self) -> bool {
+        let scale = id::timescale(Config::cached().epoch_ms);
+        let sound = SoundLead::of(self.shard, scale, clock::unix_ms() - scale.epoch_ms);
+        self.last_tick.is_some_and(|tick| sound.is_far_exceeded_by(tick))
     }
 
     /// How far the shard is ahead of the clock, or zero.

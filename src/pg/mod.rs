@@ -11,14 +11,17 @@ pub mod guc;
 pub mod inserts;
 pub mod invalidation;
 pub mod lastval;
+pub mod optional_duration;
 mod page;
 pub mod parser;
 pub mod privilege;
 pub mod record;
 pub mod relation;
+pub mod rewinding;
 pub mod scan;
 pub mod sequence;
 pub mod transaction;
+pub mod uptime;
 mod versions;
 
 pub use callbacks::register_callbacks;

@@ -8,6 +8,7 @@ mod load;
 mod migrations;
 mod moves;
 mod quoting;
+mod rewinds;
 mod routers;
 mod servers;
 

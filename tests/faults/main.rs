@@ -5,7 +5,9 @@ mod causality;
 mod clocks;
 mod crashes;
 mod dumps;
+mod jumps;
 mod pooling;
+mod rewinds;
 mod standbys;
 mod torture;
 

@@ -8,6 +8,7 @@ mod encodings;
 mod interface;
 mod lastval;
 mod manual;
+mod rewinds;
 mod rights;
 mod trusted;
 

@@ -99,6 +99,11 @@ pub fn from_tick(tick: i64, shard: Shard) -> i64 {
         | tick & MAX_SEQUENCE
 }
 
+/// The tick that an ID was made of.
+pub fn to_tick(id: i64) -> i64 {
+    milliseconds(id) << SEQUENCE_BITS | sequence(id)
+}
+
 /// The lowest tick from which `minter` makes an ID above `id`, read as unsigned.
 pub fn tick_above(id: i64, minter: Shard) -> i64 {
     let millisecond = milliseconds(id) << SEQUENCE_BITS;

@@ -10,5 +10,6 @@ pub mod rebalance;
 pub mod routing;
 pub mod scatter;
 pub mod server;
+pub mod spent;
 pub mod state;
 pub mod tick;

@@ -13,6 +13,7 @@ use shardid_pg::{context, spi};
 use crate::catalog::nodes::{self, Claim, Holder};
 use crate::catalog::{Config, Migration, Placement, Router, map, servers};
 use crate::cluster::migrations::shard::Replay;
+use crate::cluster::rewind::transfer;
 use crate::cluster::routers::route_check;
 use crate::cluster::rpc::{self, Connection, calls};
 use crate::cluster::shards::{membership, objects};
@@ -192,6 +193,9 @@ fn create_assigned(assigned: &[&Placement]) -> usize {
         if !shards.is_empty() {
             let connection = Connection::to(&server);
             membership::send_map(&server, &connection);
+            if shards.contains(&Shard::ZERO) {
+                transfer::copy_spent_ranges(Shard::ZERO, &Connection::InProcess, &connection);
+            }
             work.push((connection, calls::create(&shards, tick, &history), shards));
         }
     }

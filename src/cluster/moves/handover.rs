@@ -11,6 +11,7 @@ use super::schema_copy::{self, Definitions};
 use super::{endpoints, fence, gate, lag};
 use crate::catalog::{Move, Router, map};
 use crate::cluster::lock_retry;
+use crate::cluster::rewind::transfer;
 use crate::cluster::routers::partitions;
 use crate::cluster::rpc::Connection;
 
@@ -65,6 +66,7 @@ fn try_switch(current: &Move) -> bool {
         Error::new(RETRY, "the target fell behind").raise();
     }
     require_unchanged(current, &source, &definitions);
+    transfer::copy_spent_ranges(current.shard, &source, &target);
     copy_sequences(&sequences, &source, &target);
     map::place(current.shard, &current.target, ShardState::Handover);
     true

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::objects::{self, Kind};
 use crate::catalog::{Migration, Move, Router};
+use crate::cluster::rewind::transfer;
 use crate::cluster::routers::route_check;
 use crate::cluster::rpc::{Connection, calls};
 
@@ -17,6 +18,7 @@ fn major_version(server: &Connection) -> i64 {
 
 /// Builds the empty copy, inside a transaction that is open on the target.
 pub fn build(current: &Move, source: &Connection, target: &Connection) {
+    transfer::copy_spent_ranges(current.shard, source, target);
     target.call(&calls::receive(current.shard, &Migration::finished()));
     for router in Router::in_service() {
         if route_check::all_on(source, &router).iter().any(|check| check.shard == current.shard) {

@@ -42,7 +42,7 @@ impl Load<'_> {
 
     fn transact(&mut self, client: &mut Client) -> Result<(), postgres::Error> {
         let shard = self.random.random_range(0..SHARDS);
-        let above = self.ledger.highest(shard);
+        let promise = self.ledger.promise(shard);
         let count = self.random.random_range(1..=self.largest_batch);
         let ids = if self.random.random_ratio(1, 4) {
             format!("next_id({shard}) FROM generate_series(1, {count})")
@@ -73,7 +73,7 @@ impl Load<'_> {
             }
             _ => {}
         }
-        Ledger::check(shard, above, &ids);
+        self.ledger.check(&promise, &ids);
 
         match self.random.random_range(0..8) {
             0 => client.batch_execute("ROLLBACK"),
@@ -81,10 +81,10 @@ impl Load<'_> {
                 let name: u64 = self.random.random();
                 client.batch_execute(&format!("PREPARE TRANSACTION '{name}'"))?;
                 // If we are cut off now, the next round commits it.
-                self.ledger.acknowledge(shard, &ids);
+                self.ledger.acknowledge(&promise, &ids);
                 client.batch_execute(&format!("COMMIT PREPARED '{name}'"))
             }
-            _ => client.batch_execute("COMMIT").map(|()| self.ledger.acknowledge(shard, &ids)),
+            _ => client.batch_execute("COMMIT").map(|()| self.ledger.acknowledge(&promise, &ids)),
         }
     }
 }

@@ -3,6 +3,7 @@
 
 mod ledger;
 mod load;
+mod rewinds;
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
@@ -16,6 +17,8 @@ use ledger::{Ledger, SHARDS};
 use load::Load;
 
 const CLIENTS: usize = 3;
+/// It shares no factor with the number of endings, so rewinds meet them all.
+const ROUNDS_PER_REWIND: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Ending {
@@ -47,11 +50,16 @@ struct Torture {
     random: StdRng,
     /// The furthest that the clock has been set ahead, in seconds.
     peak: i32,
+    /// A clock that lies within the ranges that the last rewinds spent.
+    spent_clock: Option<i32>,
 }
 
 impl Torture {
     /// Usually to behind the peak, where time cannot hide a lost tick.
     fn next_clock(&mut self) -> String {
+        if let Some(clock) = self.spent_clock.filter(|_| self.random.random_ratio(1, 4)) {
+            return format!("{clock:+}");
+        }
         if self.random.random_ratio(1, 5) {
             self.peak += 600;
             return format!("{:+}", self.peak);
@@ -87,7 +95,7 @@ impl Torture {
         }
     }
 
-    fn round(&mut self, ledger: &Ledger, ending: Ending, batches: &[u32]) {
+    fn round(&mut self, ledger: &Ledger, ending: Ending, rewinds: bool, batches: &[u32]) {
         let mut db = self.server.superuser();
         for commit in
             db.column::<String>("SELECT format('COMMIT PREPARED %L', gid) FROM pg_prepared_xacts")
@@ -107,6 +115,11 @@ impl Torture {
                     Load { ledger, random: StdRng::from_rng(&mut self.random), largest_batch };
                 scope.spawn(|| load.run(&config, &stop))
             });
+            // First, while no client that was cut off has left a prepared transaction in the way.
+            if rewinds {
+                self.peak += rewinds::CLEARANCE;
+                self.spent_clock = Some(rewinds::jump_and_rewind(&self.server, ledger, self.peak));
+            }
             for _ in 0..4 {
                 self.disturb();
                 let target = ledger.transactions() + self.random.random_range(1..30);
@@ -141,27 +154,29 @@ fn torture(builder: Builder, seed: u64, crashes: usize, ids: usize, batches: &[u
     server.connect().run(&format!(
         "CALL shardid.create_shards({SHARDS}); CREATE TABLE t (id bigint PRIMARY KEY)"
     ));
-    let mut torture = Torture { server, random: StdRng::seed_from_u64(seed), peak: 0 };
+    // The plain edition cannot.
+    let can_rewind: bool =
+        server.connect().value("SELECT to_regproc('shardid.rewind') IS NOT NULL");
+    let mut torture =
+        Torture { server, random: StdRng::seed_from_u64(seed), peak: 0, spent_clock: None };
     let ledger = Ledger::default();
 
     let mut endings = Vec::new();
     while endings.len() < crashes || ledger.count() < ids {
         endings.push(ENDINGS[endings.len() % ENDINGS.len()]);
-        torture.round(&ledger, *endings.last().unwrap(), batches);
+        let rewinds = can_rewind && endings.len() % ROUNDS_PER_REWIND == 1;
+        torture.round(&ledger, *endings.last().unwrap(), rewinds, batches);
     }
     let mut db = torture.server.connect();
     for shard in 0..SHARDS {
-        Ledger::check(
-            shard,
-            ledger.highest(shard),
-            &[db.value(&format!("SELECT next_id({shard})"))],
-        );
+        ledger.check(&ledger.promise(shard), &[db.value(&format!("SELECT next_id({shard})"))]);
     }
     ledger.assert_distinct();
     let promotions = endings.iter().filter(|ending| **ending == Ending::Promotion).count();
     println!(
-        "seed {seed}: {} crashes, {promotions} of them failovers; {} IDs in {} transactions; none repeated or fell",
+        "seed {seed}: {} crashes, {promotions} of them failovers; {} rewinds; {} IDs in {} transactions; none repeated, or fell unasked",
         endings.len(),
+        ledger.rewinds(),
         ledger.count(),
         ledger.transactions()
     );

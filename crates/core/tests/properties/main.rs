@@ -5,6 +5,7 @@ mod layouts;
 mod leases;
 mod rebalance;
 mod scatter;
+mod spent;
 mod ticks;
 
 use proptest::test_runner::{Config, RngSeed};
