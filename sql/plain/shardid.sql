@@ -370,14 +370,11 @@ CREATE OR REPLACE FUNCTION any_local_shard() RETURNS bigint SET search_path = sh
 DECLARE
     shard bigint := floor(random() * shard_count());
 BEGIN
-    IF shard IS NULL THEN
-        PERFORM fail('55000', 'cannot choose a shard: the shard count is not fixed yet',
-                     'Choose it once, as in: CALL shardid.create_shards(2000);');
-    ELSIF generator(shard) IS NULL THEN
-        RETURN coalesce((SELECT map.shard FROM shardid.shard_map AS map
-                         WHERE (server, state) = ('local', 'active') ORDER BY random() LIMIT 1), shard);
+    IF generator(shard) IS NULL THEN
+        -- With none here, this is shard 0 or a shard whose error says what is wrong.
+        SELECT map.shard INTO shard FROM shardid.shard_map AS map ORDER BY (server, state) <> ('local', 'active'), random() LIMIT 1;
     END IF;
-    RETURN shard;
+    RETURN coalesce(shard, 0);
 END $$;
 
 CREATE OR REPLACE FUNCTION next_id(shard bigint) RETURNS bigint RETURN mint(shard);
@@ -767,6 +764,7 @@ EXECUTE (SELECT format('CREATE OR REPLACE FUNCTION everyday() RETURNS regprocedu
 IF is_new THEN
     PERFORM publish(oid) FROM pg_class
     WHERE relnamespace IN ('shardid'::regnamespace, 'shardid_plain'::regnamespace) AND relkind IN ('r', 'v', 'S');
+    REVOKE ALL ON shardid.versions FROM PUBLIC;
     EXECUTE (SELECT 'REVOKE ALL ON SCHEMA shardid, shardid_plain FROM '
                     || concat_ws(', ', 'PUBLIC', string_agg(grantee::regrole::text, ', '))
              FROM pg_namespace, aclexplode(nspacl) WHERE nspname = 'shardid_plain' AND grantee NOT IN (0, nspowner));
@@ -774,7 +772,7 @@ END IF;
 -- Only mint, mint_many, mint_after and the trigger have their owner's rights. Reading a generator lets lastval() give the ID.
 GRANT USAGE ON SCHEMA shardid, shardid_plain TO PUBLIC;
 GRANT SELECT ON ALL SEQUENCES IN SCHEMA shardid_plain TO PUBLIC;
-GRANT SELECT ON ALL TABLES IN SCHEMA shardid TO PUBLIC;
+GRANT SELECT ON shardid.shard_map, shardid.addresses, shardid.status, shardid.migrations, shardid.shard_versions TO PUBLIC;
 FOR routine IN SELECT oid FROM pg_proc WHERE NOT has_function_privilege('public', oid, 'EXECUTE') AND is_new
     AND pronamespace IN ('shardid'::regnamespace, 'shardid_plain'::regnamespace)
 LOOP
