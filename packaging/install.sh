@@ -6,4 +6,7 @@ pg_config=${1:-pg_config}
 here=$(dirname "$0")
 install -m 755 "$here"/lib/* "$("$pg_config" --pkglibdir)"
 install -m 644 "$here"/extension/* "$("$pg_config" --sharedir)/extension"
+plain=$("$pg_config" --sharedir)/shardid/plain
+install -d -m 755 "$plain"
+install -m 644 "$here"/plain/* "$plain"
 echo "Installed. In a database, run: CREATE EXTENSION shardid;"

@@ -52,7 +52,7 @@ stock_bindir() {
         if in_distribution "$1"; then
             private=$(private_pg_config "$1")
             copy_postgres "$private" "$home.copy"
-            find "$home.copy" -name 'shardid*' -type f -delete
+            find "$home.copy" -name 'shardid*' -prune -exec rm -r {} +
             mv "$home.copy" "$home"
         else
             # conda-forge's builds cannot be moved, but a second prefix shares their files.
@@ -124,6 +124,8 @@ install_built() {
     # install replaces a file rather than writing into it, which would crash servers that have it loaded.
     "${run[@]}" install -m 755 "$BUILT"/lib/* "$lib"
     "${run[@]}" install -m 644 "$BUILT"/extension/* "$extension"
+    "${run[@]}" install -d -m 755 "${extension%/*}/shardid/plain"
+    "${run[@]}" install -m 644 "$ROOT"/sql/plain/*.sql "${extension%/*}/shardid/plain"
 }
 
 # stage debug|release: builds, installs, and exports SHARDID_BINDIR for the tests. Each checkout and
