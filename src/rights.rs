@@ -63,6 +63,9 @@ pub fn set_administrator(role: Oid, administers: bool) {
     let relations = Relation::all();
     if administers {
         relations.iter().for_each(|relation| relation.grant(role, owner));
+        if role == owner {
+            relations.iter().for_each(|relation| relation.pass_initial_privileges_to(owner));
+        }
         spi::run(&format!("GRANT CREATE ON DATABASE {database} TO {name}"), &[]);
         return;
     }
@@ -134,6 +137,23 @@ impl Relation {
         let (privileges, name, role) = (self.privileges(is_for_owner), &self.name, quoted(role));
         let option = if is_for_owner { " WITH GRANT OPTION" } else { "" };
         run_as(self.owner, &format!("GRANT {privileges} ON {name} TO {role}{option}"));
+    }
+
+    /// Before PostgreSQL 17, `REASSIGN OWNED` leaves them with the extension's former owner, whom every
+    /// dump would then name, even once that role is gone. Only an owner has grant options among them.
+    fn pass_initial_privileges_to(&self, owner: Oid) {
+        const PASS: &str = "
+            UPDATE pg_init_privs SET initprivs = ARRAY(
+                SELECT item FROM unnest(initprivs) AS item
+                WHERE NOT EXISTS (SELECT FROM aclexplode(ARRAY[item]) WHERE is_grantable)
+                UNION ALL
+                SELECT item FROM pg_class, unnest(relacl) AS item
+                WHERE oid = $1 AND EXISTS (SELECT FROM aclexplode(ARRAY[item]) WHERE (grantee, grantor) = ($2, relowner)))
+            WHERE (classoid, objoid, objsubid) = ('pg_class'::regclass, $1, 0)";
+        let is_trusted_install = session::is_superuser(self.owner) && !session::is_superuser(owner);
+        if pgrx::pg_sys::PG_MAJORVERSION_NUM < 17 && is_trusted_install {
+            context::confined_to(self.owner, || spi::run(PASS, &[self.oid.into(), owner.into()]));
+        }
     }
 
     fn revoke(&self, role: Oid, extension_owner: Oid) {

@@ -30,7 +30,7 @@ impl Move {
         // A slot's name must differ from those of the server's other databases too.
         let token = spi::text("SELECT left(gen_random_uuid()::text, 8)", &[]).expect("a UUID");
         Self {
-            id: Self::all().last().map_or(1, |last| last.id + 1),
+            id: Self::all().last().map_or(1, |last| last.id.saturating_add(1)),
             shard,
             source,
             target,

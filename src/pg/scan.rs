@@ -1,6 +1,9 @@
 //! Reading a table as PostgreSQL reads its catalogs: the last committed rows and our own,
 //! with no planner, privilege check or transaction snapshot.
 
+use std::num::NonZeroUsize;
+
+use pgrx::PgSqlErrorCode::ERRCODE_PROGRAM_LIMIT_EXCEEDED;
 use pgrx::datum::UnboxDatum;
 use pgrx::heap_tuple::PgHeapTuple;
 use pgrx::pg_sys::{self, Oid};
@@ -11,6 +14,9 @@ use shardid_pg::text::Text;
 
 use super::relation::Lock;
 use super::versions;
+
+/// The most that one scan copies. Unlike `palloc`, Rust's allocator ends the process when it fails.
+const MAX_MEGABYTES: usize = 128;
 
 /// A value that is missing or does not parse is an error.
 pub struct Row<'a> {
@@ -74,7 +80,7 @@ fn scan<T>(table: Oid, key: Option<i32>, mut read: impl FnMut(&Row) -> T) -> Vec
     // SAFETY: opening takes the lock, and fails if the relation is gone.
     let table = unsafe { PgRelation::with_lock(table, Lock::AccessShare as pg_sys::LOCKMODE) };
     assert!(table.is_table(), "{} is not a table", table.name());
-    let mut rows = Vec::new();
+    let (mut rows, mut bytes) = (Vec::new(), 0);
     let mut scan_key = pg_sys::ScanKeyData::default();
     // SAFETY: the table stays open and `scan_key` in place until the scan ends; after an error
     // the resource owner ends it. Each tuple is read before the next is fetched. The null
@@ -101,10 +107,34 @@ fn scan<T>(table: Oid, key: Option<i32>, mut read: impl FnMut(&Row) -> T) -> Vec
             if tuple.is_null() {
                 break;
             }
+            pgrx::check_for_interrupts!();
+            bytes += size_of::<T>() + expanded_size(&table, tuple);
+            if bytes > MAX_MEGABYTES << 20 {
+                let message =
+                    format!("shardid.{} holds more than {MAX_MEGABYTES} MB", table.name());
+                Error::new(ERRCODE_PROGRAM_LIMIT_EXCEEDED, message)
+                    .hint("Delete or shorten its largest rows.")
+                    .raise();
+            }
             let tuple = PgHeapTuple::from_heap_tuple(table.tuple_desc(), tuple);
             rows.push(read(&Row { tuple, table: table.name() }));
         }
         pg_sys::systable_endscan(scan);
     }
     rows
+}
+
+/// The size of a row's values of variable length, found without fetching or decompressing them.
+///
+/// # Safety
+/// `tuple` is a row of `table`.
+unsafe fn expanded_size(table: &PgRelation, tuple: pg_sys::HeapTuple) -> usize {
+    let columns = table.tuple_desc();
+    let varying = columns.iter().filter(|it| it.attlen == -1 && !it.attisdropped);
+    // SAFETY: the caller's promise, and each value is of variable length.
+    let size = |number| unsafe {
+        pgrx::heap_getattr_raw(tuple, number, table.rd_att)
+            .map(|it| pg_sys::toast_raw_datum_size(it))
+    };
+    varying.filter_map(|it| NonZeroUsize::new(it.attnum as usize)).filter_map(size).sum()
 }

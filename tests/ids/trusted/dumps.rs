@@ -94,3 +94,14 @@ fn an_owner_restores_a_superusers_dump_of_the_first_release() {
         assert_administers(&copy, "bob");
     }
 }
+
+#[test]
+fn a_new_owner_takes_up_the_rights_and_dumps() {
+    let (database, mut alice) = installed_by_alice();
+    fill(&mut alice);
+    database.connect().run("REASSIGN OWNED BY alice TO bob; DROP OWNED BY alice; DROP ROLE alice");
+    let mut bob = database.connect_as("bob");
+    bob.fails("SELECT shardid.create_shard(1)", "42501").mentions("grant_admin('bob')");
+    bob.run("SELECT shardid.grant_admin('bob'); SELECT shardid.create_shard(1)");
+    assert_administers(&copy(&database, ["bob"; 2], Format::Plain, &[], "copy"), "bob");
+}

@@ -1,7 +1,10 @@
 //! The extension in the hands of a database's owner, who is no superuser.
 
 mod dumps;
+mod limits;
+mod odd_input;
 mod owning;
+mod planting;
 
 use shardid_harness::{Connection, Database, TestDatabase};
 

@@ -74,13 +74,3 @@ fn an_owner_updates_it_and_administrators_keep_up() {
     assert_eq!(alice.text(&closed_to("bob")), "");
     assert_eq!(alice.text(&closed_to("public").replace("NOT", "")), "");
 }
-
-#[test]
-fn a_new_owner_takes_up_the_rights() {
-    let (database, mut alice) = installed_by_alice();
-    fill(&mut alice);
-    database.connect().run("REASSIGN OWNED BY alice TO bob; DROP OWNED BY alice");
-    let mut bob = database.connect_as("bob");
-    bob.fails("SELECT shardid.create_shard(1)", "42501").mentions("grant_admin('bob')");
-    bob.run("SELECT shardid.grant_admin('bob'); SELECT shardid.create_shard(1)");
-}
