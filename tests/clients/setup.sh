@@ -1,8 +1,10 @@
 # shellcheck shell=bash
-# Installs the libraries that the recipes in docs/clients.md are tested with.
+# Installs the libraries that the recipes for Python and JavaScript are tested with.
 
 install_client_libraries() {
-    local python=(Django==5.2.20 SQLAlchemy==2.1.10 psycopg==3.3.11) node=(pg@8.23.1)
+    local python=(Django==5.2.20 SQLAlchemy==2.1.10 psycopg==3.3.11)
+    local node=(pg@8.23.1 tsx@4.23.16 drizzle-orm@0.45.4 drizzle-kit@0.31.11
+        prisma@6.19.3 @prisma/client@6.19.3 @prisma/adapter-pg@6.19.3)
     # A directory for each set of versions, so that changing one starts afresh.
     SHARDID_CLIENTS=$CACHE/clients/$(cksum <<<"${python[*]} ${node[*]}" | cut -d' ' -f1)
     export SHARDID_CLIENTS
@@ -17,7 +19,8 @@ install_client_libraries() {
     say "Installing ${python[*]} ${node[*]} into $SHARDID_CLIENTS"
     python3 -m venv --clear "$SHARDID_CLIENTS/python"
     "$SHARDID_CLIENTS/python/bin/pip" install --quiet --disable-pip-version-check "${python[@]}"
-    npm install --silent --ignore-scripts --no-audit --no-fund --no-package-lock \
+    # Prisma's install script would download engines from its own site.
+    npm install --silent --ignore-scripts --no-audit --no-fund --no-update-notifier --no-package-lock \
         --prefix "$SHARDID_CLIENTS" "${node[@]}"
     touch "$SHARDID_CLIENTS/ready"
 }
