@@ -30,7 +30,8 @@ fn time(random: &mut StdRng, epoch: &str) -> String {
         2 => range + random.random_range(-2000..2000),
         _ => random.random_range(-range / 4..range * 5 / 4),
     };
-    format!("{epoch} + interval '{micros} microseconds'")
+    // PostgreSQL 14 reads each field as 32 bits.
+    format!("{epoch} + interval '{} s {} us'", micros / 1_000_000, micros % 1_000_000)
 }
 
 fn calls(random: &mut StdRng) -> Vec<String> {
