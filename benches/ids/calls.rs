@@ -26,7 +26,7 @@ pub fn one_connection(server: &Server, peers: &[Peer]) {
     for (name, time) in names.iter().zip(&times) {
         println!("  {name:<32} {time:>6.0} {:>6.2}", time / times[0]);
     }
-    judge("next_id's time over nextval's", times[1] / times[0], Target::AtMost(0.6));
+    judge("next_id's time over nextval's", times[1] / times[0], Target::AtMost(0.5));
 }
 
 pub fn two_connections(server: &Server) {

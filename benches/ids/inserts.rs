@@ -47,5 +47,5 @@ pub fn one_row(server: &Server) {
             .find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok());
         rate.expect("pgbench reports its rate")
     });
-    report("One-row inserts", &rates, 0.9);
+    report("One-row inserts", &rates, 0.95);
 }

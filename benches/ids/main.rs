@@ -1,4 +1,5 @@
 //! What minting and decoding cost beside the alternatives. docs/performance.md explains each part.
+//! `PARTS="one_row bulk"` runs only those.
 
 mod calls;
 mod footprint;
@@ -21,15 +22,27 @@ fn main() {
     db.run("CHECKPOINT");
 
     // First, while no shard is ahead of the clock. Each part keeps to shards of its own.
-    footprint::sustained_rate(&server);
-    footprint::wal(&server);
-    inserts::bulk(&server);
-    inserts::one_row(&server);
-    footprint::memory(&server);
-    calls::one_connection(&server, &peers);
-    calls::two_connections(&server);
-    calls::rotating(&server);
-    calls::decoding(&server);
+    let parts: [(&str, &dyn Fn()); 9] = [
+        ("sustained_rate", &|| footprint::sustained_rate(&server)),
+        ("wal", &|| footprint::wal(&server)),
+        ("bulk", &|| inserts::bulk(&server)),
+        ("one_row", &|| inserts::one_row(&server)),
+        ("memory", &|| footprint::memory(&server)),
+        ("one_connection", &|| calls::one_connection(&server, &peers)),
+        ("two_connections", &|| calls::two_connections(&server)),
+        ("rotating", &|| calls::rotating(&server)),
+        ("decoding", &|| calls::decoding(&server)),
+    ];
+    let chosen = std::env::var("PARTS").unwrap_or_default();
+    let chosen: Vec<&str> = chosen.split_whitespace().collect();
+    for name in &chosen {
+        assert!(parts.iter().any(|part| part.0 == *name), "no part is named {name}");
+    }
+    for (name, measure) in parts {
+        if chosen.is_empty() || chosen.contains(&name) {
+            measure();
+        }
+    }
 }
 
 /// A connection that is never paced, to show what the call itself costs.
