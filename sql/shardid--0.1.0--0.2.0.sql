@@ -42,6 +42,12 @@ CREATE SEQUENCE shardid.lastval_seq MINVALUE -9223372036854775808 START 0 CYCLE;
 COMMENT ON SEQUENCE shardid.lastval_seq IS 'Internal: carries a new ID to lastval(). Its value means nothing';
 GRANT SELECT ON SEQUENCE shardid.lastval_seq TO PUBLIC;
 
+CREATE FUNCTION shardid.lock_tables(VARIADIC tables regclass[]) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'lock_tables_wrapper';
+COMMENT ON FUNCTION shardid.lock_tables(regclass[])
+    IS 'Takes ACCESS EXCLUSIVE locks on busy tables without making another transaction deadlock';
+
 CREATE FUNCTION next_id_beside(id bigint) RETURNS bigint
     VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'next_id_beside_wrapper';
 COMMENT ON FUNCTION next_id_beside(bigint) IS 'A new ID on the shard of another ID, wherever it lives';

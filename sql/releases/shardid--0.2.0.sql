@@ -509,6 +509,12 @@ CREATE FUNCTION shardid.adoption_plan(table_name regclass, column_name text DEFA
     LANGUAGE c AS 'MODULE_PATHNAME', 'adoption_plan_wrapper';
 COMMENT ON FUNCTION shardid.adoption_plan(regclass, text) IS 'What adopt would rewrite, and what stands in its way';
 
+CREATE FUNCTION shardid.lock_tables(VARIADIC tables regclass[]) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'lock_tables_wrapper';
+COMMENT ON FUNCTION shardid.lock_tables(regclass[])
+    IS 'Takes ACCESS EXCLUSIVE locks on busy tables without making another transaction deadlock';
+
 CREATE TABLE shardid.servers (
     name    text PRIMARY KEY,
     drained boolean NOT NULL DEFAULT false,

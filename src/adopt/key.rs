@@ -8,7 +8,7 @@ use pgrx::pg_sys::Oid;
 use shardid_pg::error::{Error, WRONG_STATE};
 use shardid_pg::spi;
 
-use crate::pg::sequence;
+use super::old_sequence::OldSequence;
 
 pub struct Table {
     pub oid: Oid,
@@ -104,20 +104,13 @@ impl Key {
         format!("{}.{}", self.table.name, self.quoted_column())
     }
 
+    pub fn old_sequences(&self) -> Vec<OldSequence> {
+        OldSequence::of(self.table.oid, &self.column)
+    }
+
     /// The highest ID in the table, or given out by its sequence to a row since deleted.
     pub fn highest_id(&self) -> Option<i64> {
-        const SEQUENCES: &str = "
-            SELECT pg_get_serial_sequence($1::regclass::text, $2)::regclass::oid AS sequence
-            UNION
-            SELECT refobjid
-            FROM pg_attribute
-            JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-            JOIN pg_depend ON (classid, objid, refclassid) = ('pg_attrdef'::regclass, pg_attrdef.oid, 'pg_class'::regclass)
-            JOIN pg_sequence ON seqrelid = refobjid
-            WHERE attrelid = $1 AND attname = $2 AND pg_get_expr(adbin, adrelid) LIKE '%nextval(%'";
-        let parameters = [self.table.oid.into(), self.column.as_str().into()];
-        let sequences = spi::select(SEQUENCES, &parameters, |row| row.nullable("sequence"));
-        let given_out = sequences.into_iter().flatten().filter_map(|it| sequence::inspect(it)?.1);
+        let given_out = self.old_sequences().into_iter().filter_map(|it| it.last_value());
         let query =
             format!("SELECT max({})::bigint FROM {}", self.quoted_column(), self.table.name);
         given_out.chain(spi::value(&query, &[])).max()

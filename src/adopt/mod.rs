@@ -1,7 +1,10 @@
 //! Switching an existing key column to `next_id`, in one transaction.
 
+pub mod advice;
 mod constraints;
 pub mod key;
+pub mod locks;
+pub mod old_sequence;
 pub mod plan;
 
 use pgrx::PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED;
@@ -29,9 +32,18 @@ pub fn adopt(table: Oid, column: &str, shard: Option<Shard>) {
     let shard = fixed_shard.unwrap_or_else(settings::default_shard);
     let scale = shards::prepare(shard);
 
-    lock(&table.name);
-    let key = Key::find(table, column);
-    let narrow = lock_narrow_columns(&key);
+    let oid = table.oid;
+    let find_key = || Key::find(Table::find(oid), column);
+    locks::require_owner(oid);
+    let key = find_key();
+    let narrow = plan::narrow_columns(&key);
+    // Before the locks, so that a refusal holds up nobody.
+    require_no_obstacle(&key, &narrow);
+    advice::give(&key, &narrow);
+
+    locks::lock_all(|| touched_relations(&find_key()));
+    let key = find_key();
+    let (narrow, old_sequences) = (plan::narrow_columns(&key), key.old_sequences());
     require_no_obstacle(&key, &narrow);
     let highest = key.highest_id().filter(|id| *id >= 0);
     if let Some(highest) = highest {
@@ -48,6 +60,7 @@ pub fn adopt(table: Oid, column: &str, shard: Option<Shard>) {
     let argument = fixed_shard.map_or(String::new(), |shard| format!("{shard}::bigint"));
     let default = format!("{}.next_id({argument})", extension_schema());
     alter(&key.table.name, &format!("ALTER COLUMN {} SET DEFAULT {default}", key.quoted_column()));
+    old_sequences.into_iter().for_each(|it| it.retire(&key.name()));
 
     if let Some(highest) = highest {
         if fixed_shard.is_none() {
@@ -82,25 +95,18 @@ fn choose_shard(table: &Table, asked: Option<Shard>) -> Option<Shard> {
     }
 }
 
-fn lock(table: &str) {
-    spi::run(&format!("LOCK TABLE {table} IN ACCESS EXCLUSIVE MODE"), &[]);
-}
-
 fn alter(table: &str, change: &str) {
     spi::run(&format!("ALTER TABLE {table} {change}"), &[]);
 }
 
-/// Until a table is locked it can gain a foreign key, so this repeats until nothing is new.
-fn lock_narrow_columns(key: &Key) -> Vec<NarrowColumn> {
-    let mut locked = Vec::new();
-    loop {
-        let narrow = plan::narrow_columns(key);
-        if narrow == locked {
-            return narrow;
-        }
-        narrow.iter().filter(|it| !it.is_inherited).for_each(|it| lock(&it.table));
-        locked = narrow;
-    }
+fn touched_relations(key: &Key) -> Vec<Oid> {
+    let narrow = plan::narrow_columns(key);
+    narrow.iter().filter(|it| !it.is_inherited).for_each(|it| locks::require_owner(it.relation));
+    let tables: Vec<Oid> = narrow.iter().map(|it| it.relation).collect();
+    let columns: Vec<i16> = narrow.iter().map(|it| it.number).collect();
+    let sequences: Vec<Oid> = key.old_sequences().iter().map(|it| it.oid).collect();
+    let parameters = [key.table.oid.into(), tables.into(), columns.into(), sequences.into()];
+    spi::select(include_str!("touched.sql"), &parameters, |row| row.get("relation"))
 }
 
 fn require_no_obstacle(key: &Key, narrow: &[NarrowColumn]) {

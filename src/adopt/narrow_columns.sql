@@ -15,7 +15,7 @@ WITH RECURSIVE holders (relation, name) AS (
         UNION ALL
         SELECT inhparent, name FROM pg_inherits WHERE inhrelid = relation AND own.attinhcount > 0
     ) AS linked)
-SELECT relation::regclass::text AS table, quote_ident(name) AS column, format_type(atttypid, atttypmod) AS type,
+SELECT relation, attnum, relation::regclass::text AS table, quote_ident(name) AS column, format_type(atttypid, atttypmod) AS type,
        attinhcount > 0 AS is_inherited,
        (SELECT string_agg(DISTINCT obstacle, ', ') FROM (
             SELECT CASE WHEN rulename = '_RETURN' THEN pg_describe_object('pg_class'::regclass, ev_class, 0)
@@ -41,4 +41,4 @@ SELECT relation::regclass::text AS table, quote_ident(name) AS column, format_ty
         ) AS found (obstacle)) AS obstacles
 FROM holders JOIN pg_attribute ON (attrelid, attname) = (relation, name)
 WHERE attlen IN (2, 4)
-ORDER BY relation <> $1, 1, attnum
+ORDER BY relation <> $1, "table", attnum

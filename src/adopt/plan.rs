@@ -1,12 +1,14 @@
 //! Which columns must become `bigint` for a key to hold IDs.
 
+use pgrx::pg_sys::Oid;
 use shardid_pg::spi;
 
 use super::key::Key;
 
 /// A column that holds the key's values, and is too narrow for an ID.
-#[derive(PartialEq)]
 pub struct NarrowColumn {
+    pub relation: Oid,
+    pub number: i16,
     /// Qualified and quoted.
     pub table: String,
     /// Quoted.
@@ -24,6 +26,8 @@ pub fn narrow_columns(key: &Key) -> Vec<NarrowColumn> {
         include_str!("narrow_columns.sql"),
         &[key.table.oid.into(), key.column.as_str().into()],
         |row| NarrowColumn {
+            relation: row.get("relation"),
+            number: row.get("attnum"),
             table: row.text("table"),
             column: row.text("column"),
             type_name: row.text("type"),

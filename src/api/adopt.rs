@@ -1,10 +1,11 @@
 use pgrx::prelude::*;
+use shardid_pg::context;
 use shardid_pg::error::required;
 use shardid_pg::text::Text;
 
 use super::arguments::{self, text};
 use crate::adopt::key::{Key, Table};
-use crate::adopt::{self, plan};
+use crate::adopt::{self, advice, locks, plan};
 
 #[pg_extern(sql = false)]
 fn adopt(table: Option<pg_sys::Oid>, column: Option<&[u8]>, shard: Option<i64>) {
@@ -27,8 +28,17 @@ fn adoption_plan(
     ),
 > {
     let key = Key::find(Table::find(required(table, "table_name")), &text(column, "column_name"));
-    TableIterator::new(plan::narrow_columns(&key).into_iter().map(|it| {
+    let narrow = plan::narrow_columns(&key);
+    advice::give(&key, &narrow);
+    TableIterator::new(narrow.into_iter().map(|it| {
         let bytes = it.table_bytes();
         (Text(it.table), Text(it.column), Text(it.type_name), bytes, it.obstacles.map(Text))
     }))
+}
+
+#[pg_extern(sql = false)]
+fn lock_tables(tables: Option<Vec<Option<pg_sys::Oid>>>) {
+    context::require_writable(c"lock_tables()");
+    let tables = required(tables, "tables").into_iter().map(|it| required(it, "a table"));
+    locks::lock_owned(&tables.collect::<Vec<_>>());
 }

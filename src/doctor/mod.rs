@@ -4,6 +4,7 @@ mod clocks;
 mod cluster;
 mod columns;
 mod database;
+mod old_sequences;
 mod pools;
 mod shards;
 mod spread;
@@ -46,6 +47,7 @@ impl Finding {
 const CHECKS: &[fn() -> Vec<Finding>] = &[
     shards::check,
     columns::check,
+    old_sequences::check,
     clocks::check,
     database::check,
     cluster::check,

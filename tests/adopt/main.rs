@@ -1,5 +1,8 @@
 //! Adopting existing tables.
 
+mod busy;
+mod old_sequences;
+
 use std::thread;
 
 use shardid_harness::{Connection, Database, Server, TestDatabase, manual, output_of};
@@ -32,6 +35,15 @@ fn assert_mints(db: &mut Connection, table: &str, column: &str) {
     );
 }
 
+/// What a statement that succeeds prints beside its rows.
+#[track_caller]
+fn notices(database: &Database, sql: &str) -> String {
+    let output = database.client("psql").args(["-Xc", sql]).output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert!(output.status.success(), "{printed}");
+    printed
+}
+
 /// The schema, less the random key that guards a dump's script.
 fn schema(database: &Database) -> Vec<String> {
     let dump = output_of(database.client("pg_dump").arg("--schema-only"));
@@ -62,12 +74,9 @@ fn every_kind_of_key_is_adopted_with_its_foreign_keys() {
         "public.users|id|integer|\npublic.users|invited_by|integer|\npublic.avatars|profile|smallint|\n\
          public.pairs|who|integer|\npublic.profiles|user_id|integer|"
     );
-    let adopted =
-        database.client("psql").args(["-Xc", "SELECT shardid.adopt('users')"]).output().unwrap();
-    assert_eq!(
-        String::from_utf8_lossy(&adopted.stderr),
+    assert!(notices(&database, "SELECT shardid.adopt('users')").ends_with(
         "NOTICE:  adopting public.users.id rewrites public.users, public.avatars, public.pairs, public.profiles\n"
-    );
+    ));
     db.run(
         r#"SET search_path = ''; SELECT shardid.adopt('public.always'); SELECT shardid.adopt('public.owner');
         SELECT shardid.adopt('public."Odd; name"', 'Key "x"'); SELECT shardid.adopt('public.by_hand', ' CODE ');
@@ -252,7 +261,7 @@ fn new_ids_are_above_old_ones_whatever_the_clock_does() {
     assert_mints(&mut db, "shard_0005.t", "id");
     assert_eq!(db.text("SELECT id_shard(last_id())"), "5");
     assert_eq!(
-        db.text("INSERT INTO emptied DEFAULT VALUES RETURNING id > currval('emptied_id_seq')"),
+        db.text("INSERT INTO emptied DEFAULT VALUES RETURNING id > (SELECT last_value FROM emptied_id_seq)"),
         "t"
     );
 }

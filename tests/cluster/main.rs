@@ -3,6 +3,7 @@
 mod doctor;
 mod growth;
 mod interruptions;
+mod lastval;
 mod links;
 mod load;
 mod migrations;
