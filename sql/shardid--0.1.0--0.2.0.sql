@@ -1,5 +1,19 @@
 -- Updates shardid from 0.1.0 to 0.2.0.
 
+CREATE FUNCTION next_id_beside(id bigint) RETURNS bigint
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'next_id_beside_wrapper';
+COMMENT ON FUNCTION next_id_beside(bigint) IS 'A new ID on the shard of another ID, wherever it lives';
+
+CREATE FUNCTION next_id_anywhere() RETURNS bigint
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'next_id_anywhere_wrapper';
+COMMENT ON FUNCTION next_id_anywhere() IS 'A new ID on a shard chosen evenly, wherever it lives';
+
+-- This runs as a superuser, whoever asked for it. From here on, nothing that another role has put in
+-- the extension's schema can stand in for a built-in function or operator, and every name is qualified.
+SET LOCAL search_path = pg_catalog, pg_temp;
+SET LOCAL default_tablespace = '';
+SET LOCAL default_table_access_method = heap;
+
 CREATE TABLE shardid.spent_ranges (
     shard    integer NOT NULL CHECK (shard BETWEEN 0 AND 8191),
     first_id bigint NOT NULL,
@@ -48,14 +62,6 @@ CREATE FUNCTION shardid.lock_tables(VARIADIC tables regclass[]) RETURNS void
 COMMENT ON FUNCTION shardid.lock_tables(regclass[])
     IS 'Takes ACCESS EXCLUSIVE locks on busy tables without making another transaction deadlock';
 
-CREATE FUNCTION next_id_beside(id bigint) RETURNS bigint
-    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'next_id_beside_wrapper';
-COMMENT ON FUNCTION next_id_beside(bigint) IS 'A new ID on the shard of another ID, wherever it lives';
-
-CREATE FUNCTION next_id_anywhere() RETURNS bigint
-    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'next_id_anywhere_wrapper';
-COMMENT ON FUNCTION next_id_anywhere() IS 'A new ID on a shard chosen evenly, wherever it lives';
-
 CREATE FUNCTION shardid.key_of(value text) RETURNS bigint
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'key_of_text_wrapper';
 COMMENT ON FUNCTION shardid.key_of(text) IS 'A key for shard_for and next_id_for: the first 8 bytes of the SHA-256 of the UTF-8';
@@ -91,12 +97,6 @@ CREATE FUNCTION shardid.create_node_pool(
     LANGUAGE c AS 'MODULE_PATHNAME', 'create_node_pool_in_wrapper';
 COMMENT ON FUNCTION shardid.create_node_pool(text, bigint, interval, text, bigint)
     IS 'Creates node numbers to be leased, and reserves them in a layout';
-
--- This runs as a superuser, whoever asked for it. From here on, nothing that another role has put in
--- the extension's schema can stand in for a built-in function or operator, and every name is qualified.
-SET LOCAL search_path = pg_catalog, pg_temp;
-SET LOCAL default_tablespace = '';
-SET LOCAL default_table_access_method = heap;
 
 CREATE OR REPLACE FUNCTION shardid.forget_dropped_sequences() RETURNS event_trigger
     VOLATILE PARALLEL UNSAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
