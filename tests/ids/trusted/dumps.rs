@@ -48,7 +48,7 @@ fn assert_administers(database: &Database, role: &str) {
     let mut db = database.connect_as(role);
     db.run("CALL shardid.migrate('more', 'ALTER TABLE t ADD m integer')");
     assert!(db.value::<bool>("SELECT shard_0003.next_id() > max(id) FROM shard_0003.t"));
-    assert_eq!(db.text("SELECT * FROM shardid.doctor()"), "");
+    assert_eq!(db.text("SELECT subject FROM shardid.doctor()"), "node pool web");
 }
 
 #[test]

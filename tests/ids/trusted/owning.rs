@@ -14,7 +14,7 @@ fn closed_to(role: &str) -> String {
 fn an_owner_creates_administers_and_drops_it() {
     let (database, mut alice) = installed_by_alice();
     fill(&mut alice);
-    assert_eq!(alice.text("SELECT * FROM shardid.doctor()"), "");
+    assert_eq!(alice.text("SELECT subject FROM shardid.doctor()"), "node pool web");
     assert_eq!(alice.text(&closed_to("alice")), "");
 
     alice.run("GRANT UPDATE ON shardid.pool_nodes TO bob");
