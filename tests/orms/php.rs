@@ -61,6 +61,14 @@ fn doctrine_drops_the_shards_sequences_unless_it_has_the_filter() {
 const CAPTIONS: &str = "SELECT caption, id > 2 ^ 53 FROM photos ORDER BY id";
 
 #[test]
+fn doctrines_identity_strategy_fails_after_adopt_and_overwrites_no_row() {
+    let database = TestDatabase::create();
+    let output = php(&doctrine_with(&database, "IDENTITY"), "adoption.php");
+    assert_eq!(database.connect().text(CAPTIONS), "Before|f");
+    assert!(output.contains("currval"), "{output}");
+}
+
+#[test]
 fn doctrines_default_strategy_keeps_to_the_old_sequence_after_adopt() {
     let database = TestDatabase::create();
     assert_eq!(php(&doctrine_with(&database, "AUTO"), "adoption.php"), "");
