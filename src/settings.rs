@@ -66,7 +66,10 @@ pub fn define() {
         GucContext::Suset,
         GucFlags::default(),
     );
-    pg::guc::define_max_clock_error();
+    pg::optional_duration::MAX_CLOCK_ERROR.define(
+        c"shardid.max_clock_error",
+        c"Refuse to mint while the kernel's bound on its clock's error is above this.",
+    );
     pg::optional_duration::MAX_JUMP.define(
         c"shardid.max_jump",
         c"Refuse to mint once the clock has stepped forward by more than this.",

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use shardid_pg::BackendLocal;
 use shardid_pg::error::{Error, WRONG_STATE};
 
-use crate::pg::{clock, guc};
+use crate::pg::clock;
+use crate::pg::optional_duration::MAX_CLOCK_ERROR;
 use crate::settings::{self, OnClockBehind};
 
 const ASK_KERNEL_EVERY: Duration = Duration::from_millis(500);
@@ -37,7 +38,7 @@ pub fn require_small_lead(lead_ms: i64, generator: &str) {
 
 #[inline]
 pub fn require_accurate_clock() {
-    if let Some(limit_ms) = guc::max_clock_error_ms() {
+    if let Some(limit_ms) = MAX_CLOCK_ERROR.ms() {
         require_error_within(limit_ms);
     }
 }

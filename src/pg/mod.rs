@@ -7,7 +7,6 @@
 pub mod attribute;
 mod callbacks;
 pub mod clock;
-pub mod guc;
 pub mod inserts;
 pub mod invalidation;
 pub mod lastval;

@@ -6,6 +6,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_guard, pg_sys};
 use shardid_pg::BackendLocal;
 
+pub static MAX_CLOCK_ERROR: OptionalDuration = OptionalDuration::new(assign_max_clock_error);
 pub static MAX_JUMP: OptionalDuration = OptionalDuration::new(assign_max_jump);
 
 type AssignHook = unsafe extern "C-unwind" fn(*const c_char, *mut c_void);
@@ -79,6 +80,12 @@ unsafe extern "C-unwind" fn check(
         }
         valid
     }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn assign_max_clock_error(value: *const c_char, _extra: *mut c_void) {
+    // SAFETY: the value is a string that `check` has passed.
+    MAX_CLOCK_ERROR.ms.set(parse(unsafe { CStr::from_ptr(value) }).unwrap_or_default());
 }
 
 #[pg_guard]
