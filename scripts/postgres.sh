@@ -113,6 +113,7 @@ build_extensions() {
     done
     find "$tree" -type f \( -name '*.so' -o -name '*.dylib' \) -exec mv {} "$BUILT/lib" \;
     find "$tree" -type f -exec mv {} "$BUILT/extension" \;
+    cp sql/*.control "$BUILT/extension"
 }
 
 # install_built PG_CONFIG: copies BUILT into that PostgreSQL, under DESTDIR if set.
