@@ -8,7 +8,11 @@ use rand::{Rng, SeedableRng};
 use shardid_harness::{Cluster, Server};
 
 use crate::load::Load;
-use crate::{FINDINGS, assert_no_trace_of_a_move, move_until, routed};
+use crate::{assert_no_trace_of_a_move, move_until, routed};
+
+/// The trials put every row on one shard, which is rightly reported.
+const FINDINGS: &str =
+    "SELECT subject, problem, remedy FROM shardid.doctor() WHERE problem !~ 'skewed'";
 
 const STEPS: [&str; 6] = ["preparing", "copying", "verifying", "switching", "opening", "cleaning"];
 const STEPS_BEFORE_THE_SWITCH: usize = 4;
