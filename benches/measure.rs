@@ -1,5 +1,7 @@
 //! How every benchmark measures: contenders take turns, and the median of the rounds counts.
 
+pub mod inserts;
+
 use std::time::Instant;
 
 use shardid_harness::{Builder, Connection, Server};

@@ -9,10 +9,11 @@ use shardid_core::code::Key;
 use shardid_pg::error::{Error, INVALID_ARGUMENT, WRONG_STATE};
 use shardid_pg::{BackendLocal, context, spi};
 
+use crate::catalog::{self, citus, citus_key};
 use crate::pg::invalidation::{self, Generation};
 use crate::pg::relation::{self, Lock};
 use crate::pg::scan;
-use crate::{catalog, rights};
+use crate::rights;
 
 const KEY: &CStr = c"public_id_key";
 
@@ -35,7 +36,14 @@ pub fn get() -> Rc<Key> {
     key
 }
 
+pub fn has_key() -> bool {
+    stored().is_some()
+}
+
 fn stored() -> Option<String> {
+    if let Some(published) = citus::published() {
+        return citus_key::read(&published);
+    }
     scan::all(catalog::table(KEY), |row| row.text("key")).pop()
 }
 

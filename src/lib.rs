@@ -8,6 +8,7 @@ use pgrx::prelude::*;
 mod adopt;
 mod api;
 mod catalog;
+mod citus;
 mod cluster;
 mod codes;
 mod doctor;

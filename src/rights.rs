@@ -19,6 +19,12 @@ pub fn is_administrator(role: Oid) -> bool {
 
 /// `action` completes "permission denied to ...".
 pub fn require_administrator(action: &str) {
+    catalog::citus::require_no_worker(action);
+    require_administrator_of_this_node(action);
+}
+
+/// For what a Citus worker may do to itself.
+pub fn require_administrator_of_this_node(action: &str) {
     if !is_administrator(session::user()) {
         let role = quoted(session::user());
         Error::new(NOT_PERMITTED, format!("permission denied to {action}"))

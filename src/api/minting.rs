@@ -4,13 +4,12 @@ use shardid_pg::error::{Error, WRONG_STATE, required};
 
 use super::arguments::{self, within};
 use crate::generator::{last_id, shards};
-use crate::settings;
 
 const MAX_IDS_PER_CALL: i64 = 10_000_000;
 
 #[pg_extern(sql = false)]
 fn next_id() -> i64 {
-    shards::next_id(settings::default_shard())
+    shards::next_id(shards::default_shard())
 }
 
 #[pg_extern(sql = false)]
@@ -20,7 +19,7 @@ fn next_id_on(shard: Option<i64>) -> i64 {
 
 #[pg_extern(sql = false)]
 fn next_ids(count: Option<i64>) -> SetOfIterator<'static, i64> {
-    many(count, settings::default_shard())
+    many(count, shards::default_shard())
 }
 
 #[pg_extern(sql = false)]
@@ -36,7 +35,7 @@ fn many(count: Option<i64>, shard: Shard) -> SetOfIterator<'static, i64> {
 
 #[pg_extern(sql = false)]
 fn next_id_after(id: Option<i64>) -> i64 {
-    shards::next_id_after(required(id, "id"), settings::default_shard())
+    shards::next_id_after(required(id, "id"), shards::default_shard())
 }
 
 #[pg_extern(sql = false)]

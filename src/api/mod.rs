@@ -4,6 +4,7 @@
 mod administration;
 mod adopt;
 mod arguments;
+mod citus;
 mod clocks;
 mod codes;
 mod decoding;

@@ -6,6 +6,7 @@ use shardid_pg::text::Text;
 
 use super::arguments;
 use crate::catalog::servers;
+use crate::citus::schemas;
 use crate::cluster::admin::rebalance;
 use crate::cluster::moves::{self, old_copies};
 use crate::cluster::step;
@@ -23,7 +24,10 @@ fn step<T>(action: &str, work: impl FnOnce() -> T) -> T {
 #[pg_extern(sql = false)]
 fn move_begin(shard: Option<i64>, server: Option<Text>) -> Option<i32> {
     let (shard, server) = (arguments::shard(shard), required(server, "server"));
-    step(&format!("move shard {shard}"), || moves::begin(shard, &servers::resolve(&server)))
+    let action = format!("move shard {shard}");
+    let instead = format!("Run: SELECT citus_schema_move('{}', host, port);", shard.schema_name());
+    schemas::require_not_in_use(&action, &instead);
+    step(&action, || moves::begin(shard, &servers::resolve(&server)))
 }
 
 #[pg_extern(sql = false)]
@@ -39,6 +43,7 @@ fn move_step(id: Option<i32>, aborting: Option<bool>) -> bool {
 
 #[pg_extern(sql = false)]
 fn rebalance_begin(drained: Option<Text>) -> Option<i32> {
+    schemas::require_not_in_use("rebalance", "Run: SELECT citus_rebalance_start();");
     step("move shards", || rebalance::begin_next(drained.map(ServerName::new).as_ref()))
 }
 
@@ -46,6 +51,7 @@ fn rebalance_begin(drained: Option<Text>) -> Option<i32> {
 fn drain_begin(server: Option<Text>) -> Text {
     let server = required(server, "server");
     let action = format!("drain server \"{}\"", &*server);
+    schemas::require_not_in_use(&action, "Run: SELECT citus_drain_node(host, port);");
     Text(step(&action, || rebalance::begin_drain(&server)).to_string())
 }
 
@@ -53,6 +59,10 @@ fn drain_begin(server: Option<Text>) -> Text {
 fn rebalance_plan()
 -> TableIterator<'static, (name!(shard, i32), name!(source, Text), name!(target, Text))> {
     step::require_coordinator("plan moves");
+    schemas::require_not_in_use(
+        "plan moves",
+        "Run: SELECT * FROM get_rebalance_table_shards_plan();",
+    );
     let plan = rebalance::plan(None).into_iter();
     TableIterator::new(
         plan.map(|it| {

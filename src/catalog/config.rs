@@ -6,6 +6,7 @@ use std::ffi::CStr;
 use shardid_core::id::DEFAULT_EPOCH_MS;
 use shardid_pg::BackendLocal;
 
+use super::citus;
 use super::tables::table;
 use crate::pg::invalidation::{self, Generation};
 use crate::pg::scan;
@@ -35,13 +36,20 @@ impl Config {
     #[inline(never)]
     pub fn read() -> Self {
         let generation = invalidation::generation();
+        let config = citus::published().map_or_else(Self::stored, |it| Self {
+            epoch_ms: it.settings.epoch_ms,
+            shard_count: it.settings.shard_count,
+        });
+        CACHED.set(Some((generation, config)));
+        config
+    }
+
+    fn stored() -> Self {
         let stored = scan::all(table(CONFIG), |row| {
             let count = row.nullable::<i32>("shard_count");
             (row.nullable("epoch").map(time::unix_ms), count.map(i64::from))
         });
         let (epoch_ms, shard_count) = stored.into_iter().next().unwrap_or_default();
-        let config = Self { epoch_ms: epoch_ms.unwrap_or(DEFAULT_EPOCH_MS), shard_count };
-        CACHED.set(Some((generation, config)));
-        config
+        Self { epoch_ms: epoch_ms.unwrap_or(DEFAULT_EPOCH_MS), shard_count }
     }
 }

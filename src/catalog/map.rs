@@ -6,9 +6,10 @@ use std::ffi::CStr;
 use shardid_core::id::Shard;
 use shardid_core::server::ServerName;
 use shardid_core::state::ShardState;
-use shardid_pg::error::{Error, UNKNOWN_OBJECT};
+use shardid_pg::error::{Error, UNKNOWN_OBJECT, WRONG_STATE};
 use shardid_pg::spi;
 
+use super::citus;
 use super::config::Config;
 use super::tables::table;
 use crate::pg::relation::{self, Lock};
@@ -95,6 +96,10 @@ pub fn owners() -> Vec<ServerName> {
 }
 
 pub fn unknown_shard(shard: Shard) -> Error {
+    if citus::worker_numbers().contains(&shard) {
+        return Error::new(WRONG_STATE, format!("{shard} is the number of a Citus worker, and no shard"))
+            .hint("Only next_id() on that worker mints for it. To keep rows together, give them the same distribution column.");
+    }
     let hint = match Config::read().shard_count {
         Some(count) if i64::from(shard.number()) >= count => {
             format!("The shards are 0 to {}.", count - 1)

@@ -4,6 +4,8 @@
 //! level: a transaction with an old snapshot must not mint for a shard that has left.
 
 pub mod bindings;
+pub mod citus;
+pub mod citus_key;
 mod config;
 pub mod map;
 mod migrations;

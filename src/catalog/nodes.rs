@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use shardid_core::layout::DEFAULT;
 
+use super::citus;
 use super::config::Config;
 use super::map::Placement;
 use super::tables::table;
@@ -19,6 +20,7 @@ pub struct Claim {
 pub enum Holder {
     Shards,
     Pool(String),
+    CitusWorker,
 }
 
 /// Whoever adds a claim holds `map::lock` from before reading this.
@@ -26,10 +28,17 @@ pub fn taken(layout: &str) -> Vec<Claim> {
     let mut claims = Vec::new();
     if layout == DEFAULT {
         claims.extend(shards().into_iter().map(|nodes| Claim { nodes, holder: Holder::Shards }));
+        claims.extend(citus_workers());
     }
     let pools = Pool::all().into_iter().filter(|pool| pool.layout.as_deref() == Some(layout));
     claims.extend(pools.map(Pool::into_claim));
     claims
+}
+
+/// All are in layout `default`.
+pub fn citus_workers() -> impl Iterator<Item = Claim> {
+    let numbers = citus::worker_numbers().into_iter().map(|it| i64::from(it.number()));
+    numbers.map(|number| Claim { nodes: number..=number, holder: Holder::CitusWorker })
 }
 
 /// A fixed count promises every shard below it, and shard 0 mints even with no row in the map.
@@ -73,6 +82,7 @@ impl fmt::Display for Claim {
                 write!(formatter, "shard {first} has number {first}")
             }
             Holder::Shards => write!(formatter, "shards have numbers {first} to {last}"),
+            Holder::CitusWorker => write!(formatter, "a Citus worker has number {first}"),
             Holder::Pool(name) => {
                 write!(formatter, "node pool \"{name}\" has numbers {first} to {last}")
             }

@@ -10,14 +10,13 @@ use shardid_pg::error::OrRaise;
 use shardid_pg::spi;
 use shardid_remote::Options;
 
-use super::{Finding, Severity};
+use super::{Finding, Severity, skew};
 use crate::catalog::moves::NAME_PREFIX;
 use crate::catalog::{Config, Membership, Migration, Move, Placement, Router, Server};
 use crate::cluster::migrations::Version;
 use crate::cluster::routers::route_check;
 use crate::cluster::rpc::{Connection, calls, foreign};
 use crate::pg::clock;
-use crate::settings;
 
 /// A server that takes longer over one question counts as unreachable.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -116,7 +115,7 @@ impl Expected {
             Connection::open(server, Options { timeout: Some(TIMEOUT), ..Options::default() })
                 .or_raise();
         let mut findings = self.check_server(server, &connection);
-        findings.extend(skew(server, &connection));
+        findings.extend(clock_skew(server, &connection));
         let own: Vec<(bool, String, String, String)> = connection
             .rows("SELECT severity = 'error', subject, problem, remedy FROM shardid.doctor()", &[]);
         findings.extend(own.into_iter().map(|(is_error, subject, problem, remedy)| {
@@ -215,20 +214,8 @@ impl Expected {
     }
 }
 
-/// Only as much of the difference counts as the round trip cannot explain.
-fn skew(server: &ServerName, connection: &Connection) -> Option<Finding> {
+fn clock_skew(server: &ServerName, connection: &Connection) -> Option<Finding> {
     let asked_ms = clock::unix_ms();
-    let there_ms: i64 =
-        connection.row("SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint", &[]);
-    let ahead_ms = there_ms - there_ms.clamp(asked_ms, clock::unix_ms().max(asked_ms));
-    (ahead_ms.abs() > settings::max_skew_ms() / 2).then(|| {
-        let side = if ahead_ms > 0 { "ahead of" } else { "behind" };
-        let problem = format!("its clock is {} ms {side} the coordinator's", ahead_ms.abs());
-        about_server(
-            Severity::Warning,
-            server,
-            problem,
-            "chronyc tracking -- on both machines, or whatever sets their clocks",
-        )
-    })
+    let problem = skew::problem(connection.row(skew::NOW, &[]), asked_ms, clock::unix_ms())?;
+    Some(about_server(Severity::Warning, server, problem, skew::REMEDY))
 }

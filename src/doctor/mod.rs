@@ -1,5 +1,6 @@
 //! `shardid.doctor()`: what is wrong or soon will be, each with the command that mends it.
 
+mod citus;
 mod clocks;
 mod cluster;
 mod columns;
@@ -7,6 +8,7 @@ mod database;
 mod old_sequences;
 mod pools;
 mod shards;
+mod skew;
 mod spread;
 
 use crate::rights;
@@ -51,6 +53,7 @@ const CHECKS: &[fn() -> Vec<Finding>] = &[
     clocks::check,
     database::check,
     cluster::check,
+    citus::check,
     spread::check,
     pools::check,
 ];

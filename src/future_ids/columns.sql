@@ -31,8 +31,9 @@ SELECT c.oid::regclass::text AS "table", quote_ident(attname) AS "column", c.oid
            AND has_schema_privilege(relowner, relnamespace, 'USAGE') AND has_column_privilege(relowner, c.oid, attnum, 'SELECT')
            AND (NOT (relrowsecurity AND relforcerowsecurity)
                 OR (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE oid = relowner)) AS is_readable,
-       relpages < 1000 OR EXISTS (
-           SELECT FROM pg_index WHERE indrelid = c.oid AND indkey[0] = attnum AND indisvalid AND indpred IS NULL) AS is_quick
+       relpages < 1000 AS is_small,
+       EXISTS (
+           SELECT FROM pg_index WHERE indrelid = c.oid AND indkey[0] = attnum AND indisvalid AND indpred IS NULL) AS is_indexed
 FROM inherited
 JOIN pg_attribute USING (attrelid, attname)
 JOIN pg_class c ON c.oid = attrelid

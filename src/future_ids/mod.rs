@@ -1,5 +1,6 @@
 //! Searching users' tables for IDs whose time has not come, and that no rewind has recorded.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use pgrx::pg_sys::Oid;
@@ -8,6 +9,7 @@ use shardid_pg::error::{Error, RETRY};
 use shardid_pg::subtransaction::attempt_and_roll_back;
 use shardid_pg::{context, session, spi};
 
+use crate::catalog::citus;
 use crate::catalog::spent::SpentRange;
 
 pub struct Column {
@@ -26,6 +28,7 @@ pub struct Column {
 impl Column {
     /// Those that take IDs of `shard`, or of any.
     pub fn all(shard: Option<Shard>) -> Vec<Self> {
+        let shells: HashSet<Oid> = citus::tables().into_iter().collect();
         spi::select(include_str!("columns.sql"), &[shard.map(Shard::schema_name).into()], |row| {
             Self {
                 table: row.text("table"),
@@ -33,7 +36,8 @@ impl Column {
                 oid: row.get("oid"),
                 owner: row.get("owner"),
                 is_readable: row.get("is_readable"),
-                is_quick: row.get("is_quick"),
+                is_quick: row.get::<bool>("is_indexed")
+                    || row.get("is_small") && !shells.contains(&row.get("oid")),
             }
         })
     }

@@ -10,6 +10,7 @@ pub mod new_epoch;
 pub mod sequence_checks;
 pub mod shards;
 pub mod status;
+pub mod worker;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

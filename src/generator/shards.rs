@@ -11,8 +11,8 @@ use shardid_core::tick::Timescale;
 use shardid_pg::error::{Error, TIME_OUT_OF_RANGE, WRONG_STATE};
 use shardid_pg::{BackendLocal, wait};
 
-use super::{Generator, Source, last_id, read_clock};
-use crate::catalog::{self, Placement, map, spent};
+use super::{Generator, Source, last_id, read_clock, worker};
+use crate::catalog::{self, Placement, citus, map, spent};
 use crate::pg::{clock, relation};
 use crate::settings;
 
@@ -34,6 +34,15 @@ fn mint(shard: Shard, floor: i64) -> i64 {
         BuiltIn::keep_above(tick);
     }
     last_id::remember(id::from_tick(tick, shard))
+}
+
+/// The shard of `next_id()`. On a Citus worker, that is its own number in the place of 0.
+#[inline]
+pub fn default_shard() -> Shard {
+    match settings::default_shard() {
+        Shard::ZERO => citus::own_number().unwrap_or(Shard::ZERO),
+        chosen => chosen,
+    }
 }
 
 pub fn next_id(shard: Shard) -> i64 {
@@ -86,6 +95,9 @@ pub fn built_in_sequence() -> Oid {
 impl Source for Shard {
     fn find(&self) -> Oid {
         let shard = *self;
+        if let Some(published) = citus::published() {
+            return worker::find(shard, &published);
+        }
         let sequence = own_sequence(shard);
         let Some(placement) = Placement::of(shard) else {
             // A schema with no row has taken over before, and the built-in generator is behind it.

@@ -3,14 +3,14 @@
 use shardid_core::id::{self, Shard};
 
 use super::lead::SoundLead;
-use super::shards;
-use crate::catalog::{Config, Placement};
+use super::{shards, worker};
+use crate::catalog::{Config, Placement, citus};
 use crate::pg::clock;
 use crate::pg::sequence::{self, Definition};
 
 pub struct LocalShard {
     pub shard: Shard,
-    /// `None` for shard 0 on its built-in generator.
+    /// `None` for shard 0 on its built-in generator, and for a Citus worker's number.
     pub schema_name: Option<String>,
     /// `None` if the sequence is missing.
     pub sequence: Option<Definition>,
@@ -19,6 +19,10 @@ pub struct LocalShard {
 
 impl LocalShard {
     pub fn all() -> Vec<Self> {
+        if citus::is_worker() {
+            let own = citus::own_number().map(|own| Self::new(own, None, Some(worker::sequence())));
+            return Vec::from_iter(own);
+        }
         let map = Placement::all();
         let built_in =
             map.first().is_none_or(|first| first.shard != Shard::ZERO).then(Self::built_in);

@@ -14,7 +14,8 @@ use shardid_pg::{BackendLocal, session, spi};
 use super::names::named;
 use super::reserved::require_unreserved;
 use crate::catalog::bindings::Binding;
-use crate::generator::{self, Generator, Source, last_id, new_epoch};
+use crate::catalog::citus;
+use crate::generator::{self, Generator, Source, last_id, new_epoch, worker};
 use crate::pg::invalidation::{self, Generation};
 use crate::pg::{clock, privilege, sequence};
 use crate::time;
@@ -104,6 +105,15 @@ impl Minter {
 
 impl Source for Minter {
     fn find(&self) -> Oid {
+        // Each node has a copy of the sequence, and nothing gives each a node number of its own.
+        if citus::is_worker() {
+            Error::new(
+                WRONG_STATE,
+                format!("cannot mint for {} on a Citus worker", self.describe()),
+            )
+            .hint(worker::MINT_ON_COORDINATOR)
+            .raise();
+        }
         let name = name_of(self.sequence);
         let schema = name.strip_suffix(".id_seq");
         if schema.is_some_and(|it| it == "shardid" || Shard::from_schema_name(it).is_some()) {

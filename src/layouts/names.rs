@@ -9,7 +9,7 @@ use shardid_pg::error::{Error, TIME_OUT_OF_RANGE, UNKNOWN_OBJECT};
 use shardid_pg::{BackendLocal, context, spi};
 
 use crate::catalog::nodes::Pool;
-use crate::catalog::{self, Config};
+use crate::catalog::{self, Config, citus};
 use crate::pg::invalidation::{self, Generation};
 use crate::pg::relation::{self, Lock};
 use crate::pg::{clock, scan};
@@ -64,7 +64,8 @@ pub fn built_in() -> impl Iterator<Item = Named> {
 
 pub fn defined() -> Vec<Named> {
     let generation = invalidation::generation();
-    let layouts = scan::all(catalog::table(DEFINED), from_row);
+    let stored = || scan::all(catalog::table(DEFINED), from_row);
+    let layouts = citus::published().map_or_else(stored, |it| it.settings.layouts.clone());
     CACHED.replace((generation, layouts.clone()));
     layouts
 }

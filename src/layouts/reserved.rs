@@ -1,13 +1,13 @@
-//! Keeping `next_id_in` off the node numbers that pools lend.
+//! Keeping `next_id_in` off the node numbers that pools lend, and that Citus workers have.
 
 use std::cell::RefCell;
 
-use shardid_core::layout::Layout;
+use shardid_core::layout::{DEFAULT, Layout};
 use shardid_pg::BackendLocal;
 use shardid_pg::error::{Error, WRONG_STATE};
 
 use super::names;
-use crate::catalog::nodes::{Claim, Pool};
+use crate::catalog::nodes::{self, Claim, Pool};
 use crate::pg::invalidation::{self, Generation};
 
 type Reservation = (Layout, Claim);
@@ -31,8 +31,8 @@ pub fn require_unreserved(name: &str, layout: Layout, node: i64) {
             WRONG_STATE,
             format!("cannot mint for node {node} of layout \"{name}\": {claim}"),
         )
-        .detail("Whoever leases that number would mint the same IDs.")
-        .hint("Use a node outside the pool.")
+        .detail("Whoever holds that number would mint the same IDs.")
+        .hint("Use another node.")
         .raise();
     }
 }
@@ -40,9 +40,10 @@ pub fn require_unreserved(name: &str, layout: Layout, node: i64) {
 #[cold]
 fn refill() {
     let generation = invalidation::generation();
-    let claims = Pool::all()
+    let pools = Pool::all()
         .into_iter()
-        .filter_map(|pool| Some((names::find(pool.layout.as_ref()?)?, pool.into_claim())))
-        .collect();
+        .filter_map(|pool| Some((names::find(pool.layout.as_ref()?)?, pool.into_claim())));
+    let workers = nodes::citus_workers().filter_map(|claim| Some((names::find(DEFAULT)?, claim)));
+    let claims = pools.chain(workers).collect();
     CACHED.replace((generation, claims));
 }

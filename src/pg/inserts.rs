@@ -176,6 +176,7 @@ unsafe extern "C-unwind" fn utility(
                 (*node.cast::<pg_sys::DiscardStmt>()).target,
                 DiscardMode::DISCARD_ALL | DiscardMode::DISCARD_SEQUENCES
             );
+        let context = super::utility::context_for((*node).type_, context);
         if copies {
             tell(Event::Begin(Kind::Copy));
         }

@@ -35,6 +35,19 @@ pub fn watch(relation: Oid) {
     WATCHED.borrow_mut().insert(relation);
 }
 
+/// From now on, a change to any function starts a new generation too.
+pub fn watch_functions() {
+    static IS_WATCHING: BackendLocal<Cell<bool>> = BackendLocal::new(Cell::new(false));
+    if !IS_WATCHING.replace(true) {
+        watch_catalog(SysCacheIdentifier::PROCOID as c_int);
+    }
+}
+
+fn watch_catalog(cache: c_int) {
+    // SAFETY: the callback is guarded, and a library is never unloaded.
+    unsafe { pg_sys::CacheRegisterSyscacheCallback(cache, Some(catalog_changed), Datum::null()) }
+}
+
 /// Catches up with what other backends have committed.
 pub fn accept() {
     // SAFETY: no precondition.
@@ -47,18 +60,20 @@ pub fn announce(relation: Oid) {
     unsafe { pg_sys::CacheInvalidateRelcacheByRelid(relation) }
 }
 
-pub(super) fn register() {
-    // SAFETY: the callbacks are guarded, and a library is never unloaded.
+/// The same for every relation, and at once in this backend.
+pub fn announce_all() {
+    // SAFETY: no precondition.
     unsafe {
-        pg_sys::CacheRegisterRelcacheCallback(Some(relation_changed), Datum::null());
-        for cache in [SysCacheIdentifier::NAMESPACEOID, SysCacheIdentifier::SEQRELID] {
-            pg_sys::CacheRegisterSyscacheCallback(
-                cache as c_int,
-                Some(catalog_changed),
-                Datum::null(),
-            );
-        }
+        pg_sys::CacheInvalidateRelcacheAll();
+        pg_sys::CommandCounterIncrement();
     }
+}
+
+pub(super) fn register() {
+    // SAFETY: the callback is guarded, and a library is never unloaded.
+    unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(relation_changed), Datum::null()) };
+    watch_catalog(SysCacheIdentifier::NAMESPACEOID as c_int);
+    watch_catalog(SysCacheIdentifier::SEQRELID as c_int);
 }
 
 #[pg_guard]

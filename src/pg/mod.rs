@@ -7,6 +7,7 @@
 pub mod attribute;
 mod callbacks;
 pub mod clock;
+pub mod function;
 pub mod inserts;
 pub mod invalidation;
 pub mod lastval;
@@ -23,6 +24,7 @@ pub mod scan;
 pub mod sequence;
 pub mod transaction;
 pub mod uptime;
+pub mod utility;
 mod versions;
 
 pub use callbacks::register_callbacks;

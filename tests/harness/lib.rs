@@ -5,6 +5,7 @@
 //! `scripts/test` builds the extension and sets `SHARDID_BINDIR` to a PostgreSQL that has it.
 //! Everything here panics on failure, with the server's own words.
 
+mod citus;
 mod cluster;
 mod connection;
 mod database;
@@ -14,6 +15,7 @@ mod process;
 mod server;
 mod shared;
 
+pub use citus::Citus;
 pub use cluster::Cluster;
 pub use connection::{Connection, Failure};
 pub use database::Database;

@@ -1,5 +1,6 @@
 //! The arithmetic and the states of shardid. Nothing here calls PostgreSQL or reads a clock.
 
+pub mod citus;
 pub mod code;
 pub mod id;
 pub mod key;

@@ -1,5 +1,6 @@
 //! Preparing a database for the feed, and who may do so.
 
+use pgrx::PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED;
 use shardid_pg::error::{Error, INVALID_ARGUMENT, NOT_PERMITTED, WRONG_STATE};
 
 use crate::local;
@@ -15,6 +16,18 @@ pub fn require_administrator(action: &str) {
     if !may_administer {
         Error::new(NOT_PERMITTED, format!("permission denied to {action}"))
             .hint(format!("As the owner of shardid, run: SELECT shardid.grant_admin({role});"))
+            .raise();
+    }
+}
+
+/// The feed's statements mint where their rows are, which a Citus worker may not.
+fn require_no_distributed_shard() {
+    const HAS_CITUS: &str = "SELECT to_regclass('pg_catalog.pg_dist_schema') IS NOT NULL";
+    const ANY: &str = "SELECT EXISTS (SELECT FROM pg_dist_schema WHERE schemaid::regnamespace::text ~ '^shard_[0-9]{4}$')";
+    if local::row(HAS_CITUS, &[]) && local::row(ANY, &[]) {
+        Error::new(ERRCODE_FEATURE_NOT_SUPPORTED, "cannot set up the feed: Citus has the shards")
+            .detail("Citus would run the feed's statements on its workers, which cannot mint for a shard.")
+            .hint("Give the feed a database of its own, and spread that with shardid.add_server.")
             .raise();
     }
 }
@@ -42,6 +55,7 @@ pub fn fix_user_kind(given: &str) {
     if local::row("SELECT NOT EXISTS (TABLE shardid.shard_map)", &[]) {
         refuse("there are no shards", "Create them first, as in: CALL shardid.create_shards(64);");
     }
+    require_no_distributed_shard();
     local::run(FIX, &[kind.as_str().into()]);
     let fixed: String = local::row("SELECT user_kind FROM feed.config", &[]);
     if fixed != kind {

@@ -53,6 +53,12 @@ impl Extension {
     }
 }
 
+/// Whether any extension's script is running, so that a new object would become its member.
+pub fn is_script_running() -> bool {
+    // SAFETY: reads a flag of this backend.
+    unsafe { pg_sys::creating_extension }
+}
+
 /// Runs `work` so that an extension's script does not record its grants as initial privileges,
 /// which dumps leave out.
 pub fn outside_script(work: impl FnOnce()) {

@@ -3,6 +3,7 @@
 use shardid_core::routing::RouterKind;
 
 use crate::catalog::Move;
+use crate::citus::schemas;
 use crate::cluster::routers::creation;
 use crate::cluster::{migrations, step};
 
@@ -17,6 +18,10 @@ pub fn begin_create(
     let action = "create a router";
     step::begin(action);
     step::require_commits(can_commit, action);
+    schemas::require_not_in_use(
+        action,
+        "Name each shard's table on the coordinator. To read them all, join them with UNION ALL.",
+    );
     creation::require_all_shards();
     Move::require_none_unfinished(action);
     migrations::require_none_unfinished(action);

@@ -8,6 +8,7 @@ use shardid_pg::spi::{self, quote_literal};
 use shardid_remote::{Options, identity};
 
 use crate::catalog::{Config, Membership, Placement, Server, servers};
+use crate::citus::schemas;
 use crate::cluster::rpc::foreign::{self, Login};
 use crate::cluster::rpc::{self, Connection, calls};
 use crate::cluster::shards::membership;
@@ -21,7 +22,9 @@ pub struct Destination {
 
 pub fn add(name: &str, destination: Option<Destination>, login: &Login) {
     let name = &ServerName::new(name.trim());
-    step::begin(&format!("add server \"{name}\""));
+    let action = format!("add server \"{name}\"");
+    step::begin(&action);
+    schemas::require_not_in_use(&action, "Run: SELECT citus_add_node(host, port);");
     require_usable_name(name.as_str());
     foreign::install_extensions();
     let others: Vec<ServerName> =

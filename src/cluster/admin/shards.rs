@@ -12,6 +12,7 @@ use shardid_pg::{context, spi};
 
 use crate::catalog::nodes::{self, Claim, Holder};
 use crate::catalog::{Config, Migration, Placement, Router, map, servers};
+use crate::citus::schemas;
 use crate::cluster::migrations::shard::Replay;
 use crate::cluster::rewind::transfer;
 use crate::cluster::routers::route_check;
@@ -48,7 +49,7 @@ fn create_or_repair(shard: Shard) {
             let number = shard.number().into();
             require_unreserved(number..=number, &action);
             objects::create(shard, None);
-            Replay::of(&Migration::finished()).run_in(shard);
+            build(shard, &Replay::of(&Migration::finished()));
         }
         Some(placement) if placement.is_local() => repair(shard),
         Some(Placement { server, .. }) => {
@@ -57,11 +58,19 @@ fn create_or_repair(shard: Shard) {
     }
 }
 
+/// Makes a new schema like the other shards'.
+fn build(shard: Shard, replay: &Replay) {
+    replay.run_in(shard);
+    if schemas::are_in_use() {
+        schemas::distribute(shard);
+    }
+}
+
 fn repair(shard: Shard) {
     let lost_its_schema = !objects::has_schema(shard);
     objects::repair(shard);
     if lost_its_schema {
-        Replay::of(&Migration::finished()).run_in(shard);
+        build(shard, &Replay::of(&Migration::finished()));
         for router in Router::in_service() {
             spi::run(&route_check::add_statement(&router, shard), &[]);
         }
@@ -223,7 +232,7 @@ pub fn create_here(wanted: &[Shard], tick_of_zero: Option<i64>, history: &[Migra
         + batch::run(&wanted[existing..], |shard| {
             if !exists(&shard) {
                 objects::create(shard, tick_of_zero.filter(|_| shard == Shard::ZERO));
-                replay.run_in(shard);
+                build(shard, &replay);
             }
         })
 }

@@ -8,6 +8,7 @@ use shardid_pg::{plan, spi, wait};
 
 use super::{rewrites, script};
 use crate::catalog::{self, Migration};
+use crate::citus::schemas;
 use crate::cluster::batch;
 use crate::cluster::lock_retry::LockTimeout;
 use crate::pg::relation::{self, Lock};
@@ -32,9 +33,11 @@ pub fn entering(shard: Shard, extension_schema: &str) -> String {
 pub fn run(shard: Shard, name: &str, sql: &str, may_rewrite: bool) {
     let entering = entering(shard, &catalog::extension_schema());
     let work = || {
-        shardid_pg::settings::with(&[], || {
-            spi::run(&entering, &[]);
-            spi::run(sql, &[]);
+        schemas::run_script(shard, sql, |statements| {
+            shardid_pg::settings::with(&[], || {
+                spi::run(&entering, &[]);
+                statements.iter().for_each(|sql| spi::run(sql, &[]));
+            });
         });
     };
     subtransaction::about(&failed(name, shard), || {

@@ -19,7 +19,7 @@ use crate::pg::{rewinding, sequence};
 use crate::{rights, time};
 
 pub fn rewind(shard: Shard, first_future_id: Option<i64>) {
-    rights::require_administrator(&format!("rewind shard {shard}"));
+    rights::require_administrator_of_this_node(&format!("rewind shard {shard}"));
     context::require_writable(c"rewind()");
     require_fresh_snapshots(shard);
     if let Some(id) = first_future_id.filter(|id| *id < 0 || id::shard(*id) != shard) {

@@ -3,8 +3,10 @@
 use shardid_core::id::Shard;
 use shardid_core::server::ServerName;
 use shardid_pg::error::{Error, WRONG_STATE};
+use shardid_pg::session;
 
-use crate::catalog::{Config, Placement, map};
+use crate::catalog::{Config, Placement, citus, map};
+use crate::citus::schemas;
 use crate::cluster::rpc::foreign::{self, Address};
 
 pub struct Location {
@@ -24,6 +26,13 @@ pub fn shard_for(key: i64) -> Shard {
 }
 
 pub fn locate(shard: Shard) -> Location {
+    if let Some((host, port)) = schemas::node_of(shard) {
+        let server = ServerName::new(format!("{host}:{port}"));
+        let address =
+            Address { host: Some(host), port: Some(port), dbname: Some(session::database_name()) };
+        return Location { schema_name: Some(shard.schema_name()), server, address };
+    }
+    citus::require_no_worker(&format!("locate shard {shard}"));
     let (schema_name, server) = match Placement::of(shard) {
         Some(placement) => (Some(shard.schema_name()), placement.server),
         None if shard == Shard::ZERO => (None, ServerName::LOCAL),

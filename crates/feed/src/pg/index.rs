@@ -30,6 +30,9 @@ impl<const KEYS: usize> Reader<KEYS> {
     /// `None` unless the table is as expected and the user may read every row of it. SQL must
     /// then decide, and knows what error to give.
     pub fn open(schema: &str, table: &CStr, index: &CStr, columns: &[&str]) -> Option<Self> {
+        if has_citus() {
+            return None;
+        }
         let schema = CString::new(schema).ok()?;
         // SAFETY: the name outlives the call, which checks USAGE on the schema.
         let schema = unsafe { pg_sys::LookupExplicitNamespace(schema.as_ptr(), true) };
@@ -108,6 +111,13 @@ impl<const KEYS: usize> Drop for Reader<KEYS> {
             }
         }
     }
+}
+
+/// There, a table may be an empty stand-in for one on a worker, and only the planner knows.
+fn has_citus() -> bool {
+    let catalog = Oid::from_u32(pg_sys::PG_CATALOG_NAMESPACE);
+    // SAFETY: the name outlives the call.
+    unsafe { pg_sys::get_relname_relid(c"pg_dist_partition".as_ptr(), catalog) != Oid::INVALID }
 }
 
 fn is_readable(table: &PgRelation) -> bool {
