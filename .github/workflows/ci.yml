@@ -31,6 +31,28 @@ jobs:
       - uses: actions/checkout@v4
       - run: make test SUITES=valgrind
 
+  orms:
+    name: Recipes for PHP, Ruby and Java
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: make test SUITES=orms
+
+  citus:
+    name: Citus
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - name: Install Citus from its makers' packages
+        run: |
+          curl --fail --silent --show-error https://install.citusdata.com/community/deb.sh | sudo bash
+          sudo apt-get install --yes postgresql-18-citus-14.0 postgresql-server-dev-18
+      - run: make test PG=18 SUITES=citus
+        env:
+          SHARDID_REQUIRE_CITUS: 1
+
   install:
     name: Packages and installation
     runs-on: ubuntu-24.04
