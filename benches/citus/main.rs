@@ -24,9 +24,10 @@ fn one_row_inserts(cluster: &Citus) {
         node.connect().run("ALTER SYSTEM SET synchronous_commit = off");
         node.connect().run("SELECT pg_reload_conf()");
     }
-    let rates = interleaved(21, &KEYS, |key| {
+    let rates = interleaved(41, &KEYS, |key| {
+        db.run("DROP TABLE IF EXISTS photos");
         db.run(&format!(
-            "DROP TABLE IF EXISTS photos; CREATE TABLE photos (id {key}, owner integer, PRIMARY KEY (owner, id));
+            "CREATE TABLE photos (id {key}, owner integer, PRIMARY KEY (owner, id));
              SELECT create_distributed_table('photos', 'owner')"
         ));
         let script = "\\set owner random(1, 100000)\nINSERT INTO photos (owner) VALUES (:owner)";

@@ -1,11 +1,10 @@
 //! Inserting into a table with a primary key, beside `bigserial`.
 
+use shardid_benches::inserts::{KEYS, one_row_rate};
 use shardid_benches::{Target, interleaved, judge, seconds};
-use shardid_harness::{Server, output_of};
+use shardid_harness::Server;
 
 use crate::ROWS;
-
-const KEYS: [&str; 2] = ["bigserial", "bigint DEFAULT next_id()"];
 
 fn fresh_table(server: &Server, key: &str) {
     server.connect().run(&format!(
@@ -31,21 +30,9 @@ pub fn bulk(server: &Server) {
 }
 
 pub fn one_row(server: &Server) {
-    let script = server.home().join("insert.sql");
-    std::fs::write(&script, "INSERT INTO photos (owner) VALUES (1)")
-        .expect("the script is written");
     let rates = interleaved(41, &KEYS, |key| {
         fresh_table(server, key);
-        let mut pgbench = server.client("pgbench");
-        // Waiting for the disk would hide any difference between the two.
-        pgbench.env("PGOPTIONS", "-c synchronous_commit=off");
-        let printed = output_of(
-            pgbench.args(["-n", "-M", "prepared", "-c", "2", "-t", "4000", "-f"]).arg(&script),
-        );
-        let rate = printed
-            .lines()
-            .find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok());
-        rate.expect("pgbench reports its rate")
+        one_row_rate(server, "INSERT INTO photos (owner) VALUES (1)", 4000)
     });
     report("One-row inserts", &rates, 0.95);
 }

@@ -1,7 +1,8 @@
 //! What the plain edition costs. docs/plain.md explains each figure.
 
+use shardid_benches::inserts::{KEYS, one_row_rate};
 use shardid_benches::{Target, interleaved, judge, seconds, server};
-use shardid_harness::{Connection, Edition, Server, output_of};
+use shardid_harness::{Connection, Edition, Server};
 
 const ROWS: u32 = 50_000;
 const ROUNDS: usize = 15;
@@ -67,23 +68,11 @@ fn bulk(db: &mut Connection) {
 }
 
 fn one_row(server: &Server) {
-    let script = server.home().join("insert.sql");
-    std::fs::write(&script, "INSERT INTO photos (owner) VALUES (1)")
-        .expect("the script is written");
-    let rates = interleaved(31, &["bigserial", "bigint DEFAULT next_id()"], |key| {
+    let rates = interleaved(31, &KEYS, |key| {
         server.connect().run(&format!(
             "DROP TABLE IF EXISTS photos; CREATE TABLE photos (id {key} PRIMARY KEY, owner integer)"
         ));
-        let mut pgbench = server.client("pgbench");
-        // Waiting for the disk would hide the difference.
-        pgbench.env("PGOPTIONS", "-c synchronous_commit=off");
-        let printed = output_of(
-            pgbench.args(["-n", "-M", "prepared", "-c", "2", "-t", "4000", "-f"]).arg(&script),
-        );
-        let rate = printed
-            .lines()
-            .find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok());
-        rate.expect("pgbench reports its rate")
+        one_row_rate(server, "INSERT INTO photos (owner) VALUES (1)", 4000)
     });
     println!("One-row inserts: bigserial {:.0} rows a second, next_id() {:.0}", rates[0], rates[1]);
     judge("next_id's rate over bigserial's", rates[1] / rates[0], Target::AtLeast(0.65));
