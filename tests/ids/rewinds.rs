@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use shardid_harness::{Connection, TestDatabase};
+use shardid_harness::{Connection, Server, TestDatabase};
 
 const TABLE: &str = "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT next_id())";
 const REWIND: &str = "SELECT shardid.rewind(0)";
@@ -221,4 +221,21 @@ fn doctor_reports_rows_loaded_from_a_database_with_an_earlier_epoch() {
     );
     let remedy = db.text("SELECT remedy FROM shardid.doctor()");
     assert_eq!(db.text(&remedy), "1");
+}
+
+#[test]
+fn a_connection_that_has_another_library_stops_a_rewind() {
+    let server = Server::start();
+    let (mut db, mut old) = (server.connect(), server.connect());
+    db.run(TABLE);
+    store_ahead(&mut db);
+    let copy = server.home().join("shardid.so");
+    let library =
+        db.text("SELECT setting || '/shardid.so' FROM pg_config WHERE name = 'PKGLIBDIR'");
+    std::fs::copy(library, &copy).unwrap();
+    old.run(&format!("LOAD '{}'", copy.display()));
+    let pid = old.text("SELECT pg_backend_pid()");
+    db.fails(REWIND, "55000").mentions(&format!("ARRAY[{pid}]"));
+    db.run(&format!("SELECT pg_terminate_backend({pid}, 60000)"));
+    db.run(REWIND);
 }

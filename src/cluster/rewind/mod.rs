@@ -4,6 +4,7 @@
 //! a crash or a standby has both or neither.
 
 mod first_id;
+mod libraries;
 pub mod transfer;
 
 use shardid_core::id::{self, Shard};
@@ -39,6 +40,8 @@ pub fn rewind(shard: Shard, first_future_id: Option<i64>) {
         pgrx::notice!("shard {shard} is not ahead of the clock, so it needs no rewind");
         return;
     }
+
+    libraries::require_one(shard);
 
     // What the shard minted before the clock went wrong lies at or below this.
     let resume_at = sound.highest_tick();
