@@ -85,3 +85,18 @@ fn the_feed_refuses_an_address_that_leads_to_another_database() {
     db.fails(CALLS[1], "55000").mentions("another database");
     assert_eq!(stranger.text("SELECT count(*) FROM shard_0000.feed_posts"), "0");
 }
+
+#[test]
+fn a_definers_link_is_not_left_to_its_caller() {
+    let cluster = Cluster::start(1);
+    let mut db = cluster.connect();
+    db.run("CALL shardid.create_shards(2, ARRAY['a'])");
+    db.run(
+        "CREATE ROLE app; CREATE FUNCTION mint() RETURNS bigint SECURITY DEFINER LANGUAGE sql AS 'SELECT next_id_for(1)'",
+    );
+    let mut app = cluster.connect();
+    app.run("SET ROLE app; SELECT mint(); RESET ROLE");
+    assert_eq!(app.text("SELECT dblink_get_connections() IS NULL"), "t");
+    app.run("SELECT mint()");
+    assert_eq!(app.text("SELECT dblink_get_connections() IS NULL"), "f");
+}

@@ -9,6 +9,12 @@ pub fn user() -> Oid {
     unsafe { pg_sys::GetUserId() }
 }
 
+/// Whether the current user is one that a `SECURITY DEFINER` function, or the like, has switched to.
+pub fn is_acting_for_another() -> bool {
+    // SAFETY: no precondition.
+    unsafe { pg_sys::GetUserId() != pg_sys::GetOuterUserId() }
+}
+
 pub fn is_superuser(role: Oid) -> bool {
     // SAFETY: an unknown role is no superuser.
     unsafe { pg_sys::superuser_arg(role) }

@@ -82,6 +82,10 @@ fn has_login(server: &ServerName) -> bool {
 }
 
 fn as_current_user(server: &ServerName, call: &Query<i64>) -> i64 {
+    // A link that was kept could be used by the function's caller, through dblink.
+    if session::is_acting_for_another() {
+        return ask_once(server, call);
+    }
     let is_new = Cell::new(false);
     let open = || {
         is_new.set(true);
@@ -105,10 +109,12 @@ fn as_server_owner(server: &ServerName, call: &Query<i64>) -> i64 {
         "SELECT srvowner FROM pg_foreign_server WHERE srvname::text = $1",
         &[server.as_str().into()],
     );
-    context::as_role(owner.unwrap_or_else(session::user), || {
-        shardid_remote::scope(|| {
-            ask(&shardid_remote::open(server, Options::default()).or_raise(), call)
-        })
+    context::as_role(owner.unwrap_or_else(session::user), || ask_once(server, call))
+}
+
+fn ask_once(server: &ServerName, call: &Query<i64>) -> i64 {
+    shardid_remote::scope(|| {
+        ask(&shardid_remote::open(server, Options::default()).or_raise(), call)
     })
 }
 
