@@ -456,6 +456,8 @@ DECLARE
     shard integer := coalesce(NEW.shard, OLD.shard);
     retired text := 'retired_' || shard;
     mints boolean := (NEW.server, NEW.state) IS NOT DISTINCT FROM ('local', 'active');
+    -- A shard that has minted before, or elsewhere, starts above any lead that a sound clock allows.
+    above_leads text := 'SELECT setval(%1$L, greatest(last_value, (clock() + 3001 << 23) + (%s << 10) - 1)) FROM %1$s';
 BEGIN
     IF TG_RELID <> 'shardid.shard_map'::regclass THEN
         PERFORM fail('42501', 'this trigger is for shardid.shard_map alone');
@@ -470,12 +472,14 @@ BEGIN
         -- NO CYCLE gives it a new file, so that a rollback undoes the setval too.
         EXECUTE format('ALTER SEQUENCE %s NO CYCLE; SELECT setval(%1$L, last_value, last_value >= 0) FROM %1$s;
                         ALTER SEQUENCE %1$s RENAME TO generator_%s', retired, shard);
+        IF OLD.server <> 'local' THEN
+            EXECUTE format(above_leads, generator(shard), shard);
+        END IF;
     ELSIF mints AND generator(shard) IS NULL THEN
         EXECUTE format('CREATE SEQUENCE generator_%s MINVALUE -1', shard);
         PERFORM publish(generator(shard));
         IF TG_OP = 'UPDATE' THEN
-            -- It has minted before, or elsewhere: start above any lead that a sound clock allows.
-            PERFORM setval(generator(shard), (clock() + 3001 << 23) + (shard << 10) - 1);
+            EXECUTE format(above_leads, generator(shard), shard);
         END IF;
     END IF;
     RETURN NULL;

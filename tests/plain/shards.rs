@@ -114,3 +114,13 @@ fn a_dump_of_the_schema_alone_keeps_the_epoch_and_the_shards() {
     copy.run("CALL shardid.create_shards(4)");
     assert_eq!(copy.text("SELECT count(*) FROM shardid.shard_map"), "4");
 }
+
+#[test]
+fn a_shard_that_returns_from_another_server_starts_above_a_sound_lead() {
+    let database = with_shard_5();
+    let mut db = database.connect();
+    db.run("SELECT next_id(5); UPDATE shardid.shard_map SET server = 'east'");
+    let elsewhere: i64 = db.value("SELECT id_ceil(clock_timestamp() + '3 s')");
+    db.run("UPDATE shardid.shard_map SET server = 'local'");
+    assert!(db.value::<i64>("SELECT next_id(5)") > elsewhere);
+}
