@@ -97,8 +97,10 @@ pub fn groups_ever_used() -> Vec<i64> {
         return Vec::new();
     };
     relation::lock(nodes, Lock::RowShare);
+    // After pg_upgrade, Citus leaves it looking unused.
     let last = metadata(c"pg_dist_groupid_seq").and_then(|counter| sequence::inspect(counter)?.1);
-    let mut used: Vec<i64> = (1..=last.unwrap_or(0).min(Shard::LIMIT)).chain(groups()).collect();
+    let last = last.unwrap_or_else(|| groups().into_iter().max().unwrap_or(0));
+    let mut used: Vec<i64> = (1..=last.min(Shard::LIMIT)).chain(groups()).collect();
     used.retain(|group| *group > 0);
     used.sort_unstable();
     used.dedup();
@@ -148,6 +150,10 @@ impl Published {
     /// Holds back a change of the epoch until the transaction ends.
     pub fn lock(&self) {
         self.functions.iter().copied().for_each(function::lock);
+    }
+
+    pub fn is_uncommitted(&self) -> bool {
+        self.functions.iter().copied().any(function::is_uncommitted)
     }
 }
 

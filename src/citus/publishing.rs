@@ -11,8 +11,8 @@ use shardid_pg::settings::{self, SAFE_SEARCH_PATH};
 use shardid_pg::spi::{quote_identifier, quote_literal};
 use shardid_pg::{context, plan, row, session, spi};
 
-use super::key;
 use super::workers::{self, Answer};
+use super::{key, schemas};
 use crate::catalog::citus::{self, SETTINGS_PREFIX};
 use crate::catalog::nodes::{self, Holder};
 use crate::catalog::{self, Config, Membership};
@@ -72,10 +72,11 @@ fn publish_if(is_due: impl Fn(&Carrier, &str) -> bool) {
     let local = [
         SAFE_SEARCH_PATH,
         (c"citus.enable_ddl_propagation", c"on"),
+        (c"citus.enable_metadata_sync", c"on"),
         (c"citus.create_object_propagation", c"immediate"),
         (c"client_min_messages", c"warning"),
     ];
-    settings::with(&local, || {
+    let has_written = settings::with(&local, || {
         // Citus logs in to its workers as this role anyway.
         let owner = spi::value("SELECT extowner FROM pg_extension WHERE extname = 'citus'", &[]);
         let owner = owner.expect("Citus is installed");
@@ -84,7 +85,7 @@ fn publish_if(is_due: impl Fn(&Carrier, &str) -> bool) {
         let source = current.to_string();
         due.retain(|carrier| is_due(carrier, &source));
         if due.is_empty() {
-            return;
+            return false;
         }
         context::as_role(owner, || {
             due.iter().for_each(|carrier| write(carrier, &source));
@@ -95,7 +96,12 @@ fn publish_if(is_due: impl Fn(&Carrier, &str) -> bool) {
         if let Some(old_ms) = epochs.find(|old_ms| *old_ms != current.epoch_ms) {
             require_no_worker_has_minted(old_ms, current.epoch_ms);
         }
+        true
     });
+    // Citus's own switch was undone with our settings. Another connection would see the old function.
+    if has_written {
+        schemas::use_one_connection_for_each_worker();
+    }
 }
 
 /// The oldest first. With none, one that is yet to be written.

@@ -42,7 +42,7 @@ pub fn require_not_in_use(action: &str, instead: &str) {
 }
 
 /// Citus refuses to create a function or a type once a transaction has used several connections to a worker.
-fn use_one_connection_for_each_worker() {
+pub(super) fn use_one_connection_for_each_worker() {
     spi::run("SET LOCAL citus.multi_shard_modify_mode = sequential", &[]);
 }
 

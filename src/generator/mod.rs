@@ -21,11 +21,11 @@ use shardid_core::tick::{Attempt, Refusal, Timescale};
 use shardid_pg::error::{Error, TIME_OUT_OF_RANGE};
 use shardid_pg::wait;
 
-use crate::catalog::{self, Config};
+use crate::catalog::{self, Config, citus};
 use crate::pg::relation::{self, Lock};
 use crate::pg::sequence::Handle;
 use crate::pg::transaction::{self, Serial};
-use crate::pg::{clock, invalidation};
+use crate::pg::{clock, durability, invalidation};
 use crate::{settings, time};
 
 /// Where a generator's ticks come from.
@@ -55,6 +55,8 @@ pub struct Generator {
     provisional: Cell<(Serial, i64)>,
     /// Never borrowed across a call into PostgreSQL.
     spent: RefCell<Option<Rc<Spent>>>,
+    /// Citus may commit a row on another node before the transaction that minted its ID commits here.
+    has_citus: Cell<bool>,
 }
 
 impl Generator {
@@ -64,6 +66,7 @@ impl Generator {
             database_epoch_ms: Cell::new(0),
             provisional: Cell::new((Serial::NEVER, 0)),
             spent: RefCell::new(None),
+            has_citus: Cell::new(false),
         }
     }
 
@@ -93,6 +96,7 @@ impl Generator {
         }
         // A rewind that commits after this ends the generation before we have the sequence's lock.
         self.spent.replace(source.spent());
+        self.has_citus.set(citus::has_nodes());
         self.handle.bind(source.find(), generation, |definition| {
             sequence_checks::require(definition, scale.max_tick(), &source.describe())
         });
@@ -132,6 +136,8 @@ impl Generator {
                 Ok(tick) => {
                     if self.handle.is_new() {
                         self.provisional.set((transaction::serial(), tick));
+                    } else if self.has_citus.get() {
+                        durability::secure_now();
                     }
                     return tick;
                 }

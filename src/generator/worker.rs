@@ -4,8 +4,8 @@ use pgrx::pg_sys::Oid;
 use shardid_core::id::Shard;
 use shardid_pg::error::{Error, WRONG_STATE};
 
-use crate::catalog;
 use crate::catalog::citus::{self, Published};
+use crate::{catalog, pg};
 
 /// How to keep a statement's minting on the coordinator.
 pub const MINT_ON_COORDINATOR: &str = "Send the statement to the coordinator. If Citus pushed it down from there, select the rows \
@@ -34,6 +34,14 @@ pub fn find(shard: Shard, published: &Published) -> Oid {
                 "Another node does. This one mints only for {own}, which next_id() uses."
             ))
             .hint(MINT_ON_COORDINATOR)
+            .raise();
+    }
+    // Once it has minted, the epoch is fixed.
+    let has_minted = || pg::sequence::inspect(sequence()).is_some_and(|(_, last)| last.is_some());
+    if published.is_uncommitted() && !has_minted() {
+        Error::new(WRONG_STATE, "this Citus worker cannot mint its first ID in the transaction that changes shardid's settings")
+            .detail("A rollback could restore another epoch.")
+            .hint("Commit first, then mint.")
             .raise();
     }
     sequence()

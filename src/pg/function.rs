@@ -27,6 +27,20 @@ pub fn source(function: Oid) -> Option<String> {
     }
 }
 
+/// Whether this transaction has created or changed it.
+pub fn is_uncommitted(function: Oid) -> bool {
+    // SAFETY: the row's header is read while we hold it.
+    unsafe {
+        let row = pg_sys::SearchSysCache1(SysCacheIdentifier::PROCOID as c_int, function.into());
+        if row.is_null() {
+            return false;
+        }
+        let writer = (*(*row).t_data).t_choice.t_heap.t_xmin;
+        pg_sys::ReleaseSysCache(row);
+        pg_sys::TransactionIdIsCurrentTransactionId(writer)
+    }
+}
+
 /// Keeps out `ALTER FUNCTION ... OWNER` until the transaction ends, and catches up with invalidations.
 pub fn lock(function: Oid) {
     let mode = Lock::AccessShare as pg_sys::LOCKMODE;

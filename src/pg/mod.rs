@@ -7,6 +7,7 @@
 pub mod attribute;
 mod callbacks;
 pub mod clock;
+pub mod durability;
 pub mod function;
 pub mod inserts;
 pub mod invalidation;

@@ -1,7 +1,9 @@
 //! What minting needs of the transaction: that it may write, and that its commit is durable.
 
 use std::cell::Cell;
+use std::ffi::c_int;
 
+use pgrx::pg_sys::SyncCommitLevel::SYNCHRONOUS_COMMIT_OFF;
 use pgrx::pg_sys::{self, XLogRecPtr};
 use shardid_pg::BackendLocal;
 
@@ -67,6 +69,16 @@ pub(super) fn rely_on(lsn: XLogRecPtr) {
     RELIED_ON.set(RELIED_ON.get().max(lsn));
 }
 
+#[inline]
+pub(super) fn relied_on() -> XLogRecPtr {
+    RELIED_ON.get()
+}
+
+pub(super) fn has_synchronous_standbys() -> bool {
+    // SAFETY: a setting, which is null or a string.
+    unsafe { pg_sys::SyncRepStandbyNames.as_ref() }.is_some_and(|first| *first != 0)
+}
+
 /// A commit flushes the WAL and waits for synchronous standbys only if the transaction has
 /// an XID and wrote WAL. One that only minted may have neither, so give it both.
 pub(super) fn make_commit_durable() {
@@ -79,10 +91,12 @@ pub(super) fn make_commit_durable() {
     // and the commit record's replaces it.
     unsafe {
         if pg_sys::XactLastRecEnd == 0 {
-            let standbys = pg_sys::SyncRepStandbyNames;
-            let has_standbys = !standbys.is_null() && *standbys != 0;
-            if !has_standbys && lsn <= versions::flushed_lsn() {
+            if !has_synchronous_standbys() && lsn <= versions::flushed_lsn() {
                 return;
+            }
+            // An asynchronous commit would only ask the WAL writer, and that needs no XID.
+            if pg_sys::synchronous_commit == SYNCHRONOUS_COMMIT_OFF as c_int {
+                return pg_sys::XLogSetAsyncXactLSN(lsn);
             }
             pg_sys::XactLastRecEnd = lsn;
         }

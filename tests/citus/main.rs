@@ -1,6 +1,7 @@
 //! shardid on real Citus nodes.
 
 mod doctor;
+mod durability;
 mod endurance;
 mod minting;
 mod schemas;

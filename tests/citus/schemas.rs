@@ -173,3 +173,16 @@ fn the_manual_runs() {
     manual::run_page(&cluster.coordinator, "docs/citus.md");
     assert_eq!(cluster.connect().text(FINDINGS), "");
 }
+
+#[test]
+fn subscribers_are_not_emptied() {
+    let cluster = Citus::start(1);
+    let mut db = cluster.connect();
+    db.run("CALL shardid.create_shards(2)");
+    db.run(&migrate("t", "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT next_id())"));
+    db.run("CREATE PUBLICATION \"All\" FOR ALL TABLES");
+    let remedy = "ALTER PUBLICATION \"All\" SET (publish = 'insert, update, delete')";
+    db.fails("CALL shardid.distribute_shards()", "55000").mentions(remedy);
+    db.run(remedy);
+    db.run("CALL shardid.distribute_shards()");
+}

@@ -135,3 +135,17 @@ fn a_superuser_installs_it_and_any_role_may_then_administer() {
     app.run("INSERT INTO shard_0001.t DEFAULT VALUES");
     assert_eq!(app.text(FINDINGS), "");
 }
+
+#[test]
+fn an_epoch_that_is_rolled_back_leaves_no_trace_on_a_worker() {
+    let cluster = Citus::start(1);
+    let mut db = cluster.connect();
+    crate::distributed_tables(&mut db);
+    db.run("BEGIN; SET LOCAL citus.enable_metadata_sync = off; SELECT shardid.set_epoch('2020-01-01 UTC')");
+    assert_eq!(db.text("SHOW citus.multi_shard_modify_mode"), "sequential");
+    assert_eq!(db.text("SELECT DISTINCT id_time(k) FROM a"), "2020-01-01 00:00:00+00");
+    db.fails(crate::PUSHED_DOWN, "55000").mentions("Commit first");
+    db.run("ROLLBACK");
+    db.run(crate::PUSHED_DOWN);
+    assert_eq!(db.text("SELECT max(id_time(id)) < now() + '1 min' FROM b"), "t");
+}

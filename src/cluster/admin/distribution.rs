@@ -2,7 +2,7 @@
 
 use shardid_core::id::Shard;
 use shardid_pg::error::{Error, WRONG_STATE};
-use shardid_pg::{spi, subtransaction};
+use shardid_pg::{plan, spi, subtransaction};
 
 use crate::catalog::{Config, Move, Placement, Router, Server};
 use crate::citus::{publishing, schemas};
@@ -72,6 +72,23 @@ fn require_ready(map: &[Placement]) {
             "Spread them with shardid.add_server and shardid.rebalance instead.",
         );
     }
+    if let Some(name) = truncating_publication() {
+        refuse(
+            &format!(
+                "the subscribers of publication {name} would lose their rows when the tables here are emptied"
+            ),
+            &format!(
+                "First run: ALTER PUBLICATION {name} SET (publish = 'insert, update, delete'); Later changes are made on the workers, so subscribe to those."
+            ),
+        );
+    }
     Move::require_none_unfinished(ACTION);
     migrations::require_none_unfinished(ACTION);
+}
+
+fn truncating_publication() -> Option<String> {
+    const FIND: &str = "
+        SELECT quote_ident(pubname) FROM pg_publication JOIN pg_publication_tables USING (pubname)
+        WHERE pubtruncate AND schemaname ~ '^shard_[0-9]{4}$' LIMIT 1";
+    plan::query(FIND, &[]).pop()
 }
