@@ -139,7 +139,7 @@ fn leasing_takes_a_grant_and_sound_arguments() {
     db.run(create);
     db.run(create);
     db.fails("SELECT shardid.create_node_pool('web', 8)", "42710").mentions("4 numbers");
-    assert_eq!(db.text("TABLE shardid.node_pools"), "web|4|24:00:00");
+    assert_eq!(db.text("SELECT name, size, quarantine FROM shardid.node_pools"), "web|4|24:00:00");
 
     app.fails(LEASE, "42501").mentions("GRANT UPDATE ON shardid.pool_nodes TO app");
     db.run("GRANT UPDATE ON shardid.pool_nodes TO app");
