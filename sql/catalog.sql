@@ -4,8 +4,9 @@
 -- the extension's schema can stand in for a built-in function or operator. The files before this one
 -- create in that schema, so they declare C functions and evaluate nothing.
 SET LOCAL search_path = pg_catalog, pg_temp;
-SET LOCAL default_tablespace = '';
-SET LOCAL default_table_access_method = heap;
+-- Unlike the path, these two would outlast the script, so its last step puts them back.
+SELECT set_config('shardid_script.' || name, current_setting(name), true), set_config(name, value, true)
+FROM (VALUES ('default_tablespace', ''), ('default_table_access_method', 'heap')) AS pinned (name, value);
 
 CREATE SCHEMA shardid;
 COMMENT ON SCHEMA shardid IS 'The shard map and the administration of shardid';

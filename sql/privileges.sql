@@ -20,5 +20,7 @@ CREATE FUNCTION shardid.extend_rights() RETURNS void
 COMMENT ON FUNCTION shardid.extend_rights() IS 'Internal: opens the relations that a script has just made to those who administer';
 REVOKE ALL ON FUNCTION shardid.extend_rights() FROM PUBLIC;
 
--- The last step of this script, and of every update script.
+-- The last steps of this script, and of every update script.
 SELECT shardid.extend_rights();
+SELECT set_config(name, current_setting('shardid_script.' || name), true)
+FROM unnest('{default_tablespace, default_table_access_method}'::text[]) AS name;

@@ -11,8 +11,20 @@ COMMENT ON FUNCTION next_id_anywhere() IS 'A new ID on a shard chosen evenly, wh
 -- This runs as a superuser, whoever asked for it. From here on, nothing that another role has put in
 -- the extension's schema can stand in for a built-in function or operator, and every name is qualified.
 SET LOCAL search_path = pg_catalog, pg_temp;
-SET LOCAL default_tablespace = '';
-SET LOCAL default_table_access_method = heap;
+-- Unlike the path, these two would outlast the script, so its last step puts them back.
+SELECT set_config('shardid_script.' || name, current_setting(name), true), set_config(name, value, true)
+FROM (VALUES ('default_tablespace', ''), ('default_table_access_method', 'heap')) AS pinned (name, value);
+
+-- A role that installed 0.1.0, and is no longer a superuser, owns functions that this script runs.
+DO $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_roles, pg_namespace
+                   WHERE rolsuper AND nspname = 'shardid' AND (pg_roles.oid = nspowner OR rolname = session_user)) THEN
+        RAISE insufficient_privilege USING MESSAGE = 'only a superuser can update this installation of shardid',
+            DETAIL = 'The role that owns schema shardid is no longer a superuser.';
+    END IF;
+END
+$$;
 
 CREATE TABLE shardid.spent_ranges (
     shard    integer NOT NULL CHECK (shard BETWEEN 0 AND 8191),
@@ -174,3 +186,5 @@ COMMENT ON FUNCTION shardid.extend_rights() IS 'Internal: opens the relations th
 REVOKE ALL ON FUNCTION shardid.extend_rights() FROM PUBLIC;
 
 SELECT shardid.extend_rights();
+SELECT set_config(name, current_setting('shardid_script.' || name), true)
+FROM unnest('{default_tablespace, default_table_access_method}'::text[]) AS name;

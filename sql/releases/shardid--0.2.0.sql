@@ -90,8 +90,8 @@ CREATE FUNCTION id_ceil(at timestamptz, epoch timestamptz) RETURNS bigint
 COMMENT ON FUNCTION id_ceil(timestamptz, timestamptz) IS 'The highest ID of a millisecond on the given epoch';
 
 SET LOCAL search_path = pg_catalog, pg_temp;
-SET LOCAL default_tablespace = '';
-SET LOCAL default_table_access_method = heap;
+SELECT set_config('shardid_script.' || name, current_setting(name), true), set_config(name, value, true)
+FROM (VALUES ('default_tablespace', ''), ('default_table_access_method', 'heap')) AS pinned (name, value);
 
 CREATE SCHEMA shardid;
 COMMENT ON SCHEMA shardid IS 'The shard map and the administration of shardid';
@@ -1055,4 +1055,6 @@ COMMENT ON FUNCTION shardid.extend_rights() IS 'Internal: opens the relations th
 REVOKE ALL ON FUNCTION shardid.extend_rights() FROM PUBLIC;
 
 SELECT shardid.extend_rights();
+SELECT set_config(name, current_setting('shardid_script.' || name), true)
+FROM unnest('{default_tablespace, default_table_access_method}'::text[]) AS name;
 

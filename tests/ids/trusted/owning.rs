@@ -66,6 +66,9 @@ fn an_owner_updates_it_and_administrators_keep_up() {
     alice.run("SELECT shardid.grant_admin('alice')");
     fill(&mut alice);
     let before = stored(&database);
+    // No script that leads to 0.1.0 is trusted.
+    alice.fails("ALTER EXTENSION shardid UPDATE TO '0.1.0'", "42501");
+    superuser.run("ALTER EXTENSION shardid UPDATE TO '0.1.0'");
 
     database.connect_as("bob").fails("ALTER EXTENSION shardid UPDATE", "42501");
     alice.run("ALTER EXTENSION shardid UPDATE");
@@ -73,4 +76,18 @@ fn an_owner_updates_it_and_administrators_keep_up() {
     assert_eq!(alice.text(&closed_to("alice")), "");
     assert_eq!(alice.text(&closed_to("bob")), "");
     assert_eq!(alice.text(&closed_to("public").replace("NOT", "")), "");
+}
+
+#[test]
+fn the_scripts_leave_the_callers_settings_alone() {
+    let database = alices_database();
+    let mut db = database.connect();
+    db.run("BEGIN; SET LOCAL default_tablespace = pg_default");
+    for script in [
+        "CREATE EXTENSION shardid",
+        "DROP EXTENSION shardid; CREATE EXTENSION shardid VERSION '0.1.0-frozen'; ALTER EXTENSION shardid UPDATE",
+    ] {
+        db.run(script);
+        assert_eq!(db.text("SHOW default_tablespace"), "pg_default");
+    }
 }

@@ -1,1 +1,0 @@
--- Updates shardid from 0.1.0 to 0.2.0.
