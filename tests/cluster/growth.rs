@@ -125,7 +125,9 @@ fn passwords_and_odd_names_work_throughout() {
 #[test]
 fn the_manual_runs() {
     let cluster = Cluster::unjoined(&Cluster::builder(Server::builder()), 2);
-    let mut script = manual::blocks("docs/sharding.md", "sql").concat();
+    let pages = ["migrations", "sharding", "routers", "servers", "moves"];
+    let mut script =
+        pages.map(|page| manual::blocks(&format!("docs/{page}.md"), "sql").concat()).concat();
     for (host, server) in ["db1", "db2", "db3"].iter().zip(cluster.servers()) {
         script = script
             .replace(&format!("'{host}.internal', 5432"), &format!("'127.0.0.1', {}", server.port));
