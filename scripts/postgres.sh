@@ -46,12 +46,12 @@ private_pg_config() {
 
 # stock_bindir MAJOR: prints the bindir of an installation that has none of our files.
 stock_bindir() {
-    local home=$CACHE/stock/pg$1 private
+    local home=$CACHE/stock/pg$1
     if [ ! -d "$home" ]; then
         mkdir -p "$CACHE/stock"
         if in_distribution "$1"; then
-            private=$(private_pg_config "$1")
-            copy_postgres "$private" "$home.copy"
+            need_packages "postgresql-$1" "postgresql-server-dev-$1"
+            copy_postgres "/usr/lib/postgresql/$1/bin/pg_config" "$home.copy"
             find "$home.copy" -name 'shardid*' -prune -exec rm -r {} +
             mv "$home.copy" "$home"
         else
