@@ -76,3 +76,12 @@ COMMENT ON FUNCTION shardid.local_shards() IS 'Internal: the rows of shardid.sta
 CREATE VIEW shardid.status AS SELECT * FROM shardid.local_shards();
 COMMENT ON VIEW shardid.status IS 'Each shard of this database, its last ID, and how far it is ahead of the clock';
 GRANT SELECT ON shardid.status TO PUBLIC;
+
+CREATE FUNCTION shardid.ask_shard_stats()
+    RETURNS TABLE (shard integer, server text, bytes bigint, rows bigint, reads bigint, writes bigint)
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'ask_shard_stats_wrapper';
+COMMENT ON FUNCTION shardid.ask_shard_stats() IS 'Internal: the rows of shardid.shard_stats';
+
+CREATE VIEW shardid.shard_stats AS SELECT * FROM shardid.ask_shard_stats();
+COMMENT ON VIEW shardid.shard_stats IS 'The size of every shard, and how many rows it has, and has had read and written';

@@ -9,10 +9,12 @@ use shardid_pg::text::Text;
 
 use super::arguments::{self, within};
 use crate::cluster::admin::shards;
+use crate::cluster::shards::stats::{self, ShardStats};
 use crate::cluster::shards::{anywhere, locate, minting};
+use crate::cluster::step;
 use crate::generator::status::LocalShard;
 use crate::pg::record::Record;
-use crate::time;
+use crate::{rights, time};
 
 #[pg_extern(sql = false)]
 fn create_shard(shard: Option<i64>) {
@@ -109,4 +111,25 @@ fn local_shards() -> TableIterator<
             time::interval(local.lead_ms()),
         )
     }))
+}
+
+#[pg_extern(sql = false)]
+fn ask_shard_stats() -> TableIterator<
+    'static,
+    (
+        name!(shard, i32),
+        name!(server, Text),
+        name!(bytes, i64),
+        name!(rows, i64),
+        name!(reads, i64),
+        name!(writes, i64),
+    ),
+> {
+    let action = "read the shards' statistics";
+    rights::require_administrator(action);
+    step::require_coordinator(action);
+    let row = |ShardStats { shard, server, bytes, rows, reads, writes }| {
+        (shard.number(), Text(server.to_string()), bytes, rows, reads, writes)
+    };
+    TableIterator::new(step::scope(stats::all).into_iter().map(row))
 }

@@ -1,6 +1,9 @@
 //! Logical shards as Citus's distributed schemas. Their rows go to a worker, and their generators stay here.
 
+use std::collections::HashMap;
+
 use shardid_core::id::Shard;
+use shardid_core::server::ServerName;
 use shardid_pg::error::{Error, WRONG_STATE};
 use shardid_pg::settings::{self, SAFE_SEARCH_PATH};
 use shardid_pg::{plan, spi};
@@ -113,4 +116,18 @@ pub fn node_of(shard: Shard) -> Option<(String, i32)> {
     }
     let read = |row: &spi::Row| (row.text("nodename"), row.get("nodeport"));
     spi::select(include_str!("node_of.sql"), &[shard.schema_name().into()], read).pop()
+}
+
+/// Like `node_of` for all shards, with each node as `host:port`.
+pub fn nodes() -> HashMap<Shard, ServerName> {
+    if !are_supported() {
+        return HashMap::new();
+    }
+    // Citus's tables may have no statistics yet, and a scan of each for each schema is quadratic.
+    let rows: Vec<(String, ServerName)> =
+        settings::with(&[(c"enable_seqscan", c"off"), (c"jit", c"off")], || {
+            plan::query(include_str!("nodes.sql"), &[])
+        });
+    let of_shard = |(schema, node): (String, _)| Some((Shard::from_schema_name(&schema)?, node));
+    rows.into_iter().filter_map(of_shard).collect()
 }
