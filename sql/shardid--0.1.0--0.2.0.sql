@@ -92,6 +92,15 @@ CREATE FUNCTION shardid.setup_script() RETURNS text
     LANGUAGE c AS 'MODULE_PATHNAME', 'setup_script_wrapper';
 COMMENT ON FUNCTION shardid.setup_script() IS 'Repeatable SQL that gives another database this one''s epoch, local shards and layouts';
 
+CREATE FUNCTION shardid.ask_shard_stats()
+    RETURNS TABLE (shard integer, server text, bytes bigint, rows bigint, reads bigint, writes bigint)
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'ask_shard_stats_wrapper';
+COMMENT ON FUNCTION shardid.ask_shard_stats() IS 'Internal: the rows of shardid.shard_stats';
+
+CREATE VIEW shardid.shard_stats AS SELECT * FROM shardid.ask_shard_stats();
+COMMENT ON VIEW shardid.shard_stats IS 'The size of every shard, and how many rows it has, and has had read and written';
+
 ALTER TABLE shardid.node_pools
     ADD COLUMN layout text,
     ADD COLUMN first_node integer NOT NULL DEFAULT 0 CHECK (first_node >= 0);

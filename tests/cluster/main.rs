@@ -12,6 +12,7 @@ mod quoting;
 mod rewinds;
 mod routers;
 mod servers;
+mod stats;
 
 use shardid_harness::{Cluster, Connection};
 

@@ -5,3 +5,4 @@ pub mod locate;
 pub mod membership;
 pub mod minting;
 pub mod objects;
+pub mod stats;
