@@ -1,8 +1,6 @@
 //! What every connection to another server guarantees, whichever extension opened it.
 
-use std::process::Command;
-
-use shardid_harness::{Cluster, Connection, output_of};
+use shardid_harness::{Cluster, Connection};
 
 use crate::migrate;
 
@@ -40,33 +38,17 @@ fn timeouts_end_a_wait_on_both_servers() {
     assert_eq!(a.text("SELECT count(*) FROM shard_0000.feed_posts"), "1");
 }
 
-/// Stops processes until it is dropped.
-struct Frozen(Vec<String>);
-
-impl Frozen {
-    fn new(pids: Vec<String>) -> Self {
-        output_of(Command::new("kill").arg("-STOP").args(&pids));
-        Self(pids)
-    }
-}
-
-impl Drop for Frozen {
-    fn drop(&mut self) {
-        _ = Command::new("kill").arg("-CONT").args(&self.0).status();
-    }
-}
-
 #[test]
 fn a_wait_for_a_frozen_server_ends() {
     let (cluster, mut db) = with_feed_on_a();
     db.run("ALTER SERVER a OPTIONS (SET connect_timeout '2')");
-    let (mut a, kept) = (cluster.data[0].connect(), &CALLS[..2]);
-    a.wait_until("SELECT count(*) = 1 FROM pg_stat_activity WHERE backend_type = 'client backend'");
-    kept.iter().for_each(|call| db.run(call));
-    let _frozen = Frozen::new(a.column(
-        "SELECT pid::text FROM pg_stat_activity WHERE backend_type = 'client backend'
-         UNION SELECT split_part(pg_read_file('postmaster.pid'), chr(10), 1)",
-    ));
+    let kept = &CALLS[..2];
+    let mut patient = cluster.connect();
+    for db in [&mut db, &mut patient] {
+        kept.iter().for_each(|call| db.run(call));
+    }
+    let _frozen = cluster.data[0].freeze();
+    patient.fails(kept[1], "08006").mentions("no answer");
     db.run("SET statement_timeout = '300ms'");
     kept.iter().for_each(|call| _ = db.fails(call, "57014"));
     db.run("RESET statement_timeout");

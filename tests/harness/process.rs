@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use nix::unistd::{Uid, User};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, Uid, User};
 use tempfile::TempDir;
 
 /// Long, because it only bounds how slowly a failing test fails.
@@ -82,5 +83,26 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Processes that are stopped until this is dropped.
+pub struct Frozen(Vec<Pid>);
+
+impl Frozen {
+    /// The parent goes first, so that it has no more children.
+    pub(crate) fn family_of(parent: u32) -> Self {
+        let mut family = vec![Pid::from_raw(parent.cast_signed())];
+        kill(family[0], Signal::SIGSTOP).expect("the parent is our child");
+        let children = output_of(Command::new("pgrep").args(["-P", &parent.to_string()]));
+        family.extend(children.lines().map(|pid| Pid::from_raw(pid.parse().expect("a number"))));
+        family.iter().for_each(|pid| _ = kill(*pid, Signal::SIGSTOP));
+        Self(family)
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|pid| _ = kill(*pid, Signal::SIGCONT));
     }
 }

@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 use crate::edition::create_database_owner;
-use crate::process::server_user_directory;
+use crate::process::{Frozen, server_user_directory};
 use crate::{Connection, Database, Edition, free_port, output_of, server_user_command, wait_until};
 
 #[derive(Clone)]
@@ -238,6 +238,11 @@ impl Server {
                 .expect("the postmaster is our child");
             postmaster.wait().expect("the postmaster is our child");
         }
+    }
+
+    /// Stops the postmaster and its children in their tracks, until the result is dropped.
+    pub fn freeze(&self) -> Frozen {
+        Frozen::family_of(self.postmaster.as_ref().expect("the server is running").id())
     }
 
     /// Kills one of this server's backends outright, and waits out the crash recovery that follows.

@@ -1,21 +1,21 @@
 //! A connection to another server. Each statement commits by itself unless it is inside a `BEGIN`.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ffi::CStr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pgrx::PgSqlErrorCode::ERRCODE_CONNECTION_FAILURE;
-use shardid_pg::error::Error;
+use shardid_pg::error::{Error, OrRaise};
 use shardid_pg::extension::Extension;
 use shardid_pg::plan::MAX_PLANS;
-use shardid_pg::row::FromRow;
-use shardid_pg::subtransaction::attempt;
+use shardid_pg::row::{self, FromRow};
+use shardid_pg::subtransaction::{attempt, attempt_then};
 use shardid_pg::value::{Bytes, Value};
 use shardid_pg::{settings, text, wait};
 
 use crate::dblink::Handle;
-use crate::pg;
+use crate::{blockers, pg};
 
 /// Whatever the remote role's defaults are, our statements run to the end and commit durably.
 /// Closing the link ends a running one: unlike a cancel request, that cannot hang.
@@ -29,18 +29,31 @@ const SESSION: &str = "
 /// The caller's settings that hold there too. With the second, both sides print and read strings alike.
 const PASSED_ON: [&CStr; 2] = [c"lock_timeout", c"standard_conforming_strings"];
 
+/// How long connecting may take, unless the foreign server has a `connect_timeout`.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A statement may take hours, so after this long we ask over a second connection whether it still runs.
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+
 /// Its errors name the server. It is as good as new after one that the server raised.
 pub struct Link {
     pub(crate) handle: Handle,
     /// What to call the other side in an error.
     subject: String,
     /// How long any one result may take.
-    timeout: Option<Duration>,
+    timeout: Cell<Option<Duration>>,
+    peer: OnceCell<Peer>,
     /// Something was sent whose results have not all been read.
     is_pending: Cell<bool>,
     passed_on: RefCell<String>,
     /// The number of each statement that is prepared there.
     prepared: RefCell<HashMap<String, usize>>,
+}
+
+/// The backend at the other end, and how it was reached.
+struct Peer {
+    destination: String,
+    connect_timeout: Duration,
+    pid: i64,
 }
 
 impl Link {
@@ -50,7 +63,8 @@ impl Link {
         Ok(Self {
             handle: Handle::new()?,
             subject,
-            timeout,
+            timeout: Cell::new(timeout),
+            peer: OnceCell::new(),
             is_pending: Cell::new(true),
             passed_on: RefCell::default(),
             prepared: RefCell::default(),
@@ -62,19 +76,41 @@ impl Link {
         destination: &str,
         timeout: Option<Duration>,
     ) -> Result<(), Error> {
+        let timeout = timeout.unwrap_or(CONNECT_TIMEOUT);
         let connect = || self.handle.connect(destination);
         // From PostgreSQL 16 connecting can be cancelled, but no longer heeds `connect_timeout`.
-        let outcome = match timeout.filter(|_| pgrx::pg_sys::PG_MAJORVERSION_NUM >= 16) {
-            Some(timeout) => pg::attempt_within(timeout, connect).unwrap_or_else(|| {
+        let outcome = if pgrx::pg_sys::PG_MAJORVERSION_NUM >= 16 {
+            pg::attempt_within(timeout, connect).unwrap_or_else(|| {
                 let code =
                     pgrx::PgSqlErrorCode::ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION;
                 Err(Error::new(code, "could not establish connection").detail("timeout expired"))
-            }),
-            None => attempt(connect),
+            })
+        } else {
+            pg::attempt_with_connect_timeout(timeout, connect)
         };
         outcome.map_err(|error| self.blame(error))?;
-        self.run(SESSION)?;
-        self.pass_on_settings()
+        let pid = self.within(timeout, || {
+            self.run(SESSION)?;
+            self.pass_on_settings()?;
+            self.query("SELECT pg_backend_pid()", &[])
+        })?;
+        let destination = destination.into();
+        _ = self.peer.set(Peer { destination, connect_timeout: timeout, pid: row::only(pid) });
+        Ok(())
+    }
+
+    /// A second cancel must not leave a link open: it may have another role's login.
+    pub(crate) fn close(&self) {
+        // It fails only if dblink has been dropped or forbidden since.
+        wait::uninterrupted(|| _ = attempt(|| self.handle.disconnect()));
+    }
+
+    /// Runs `work`, during which any one result may take at most `timeout`.
+    pub fn within<T>(&self, timeout: Duration, work: impl FnOnce() -> T) -> T {
+        let usual = self.timeout.replace(Some(timeout));
+        let result = work();
+        self.timeout.set(usual);
+        result
     }
 
     pub(crate) fn pass_on_settings(&self) -> Result<(), Error> {
@@ -177,11 +213,39 @@ impl Link {
     }
 
     fn wait_for_result<R: FromRow>(&self) -> Vec<R> {
-        if !wait::poll(self.timeout, || !self.handle.is_busy()) {
-            let waited = self.timeout.unwrap_or_default();
-            Error::new(ERRCODE_CONNECTION_FAILURE, format!("no answer in {waited:?}")).raise();
+        let (timeout, is_ready) = (self.timeout.get(), || !self.handle.is_busy());
+        let limit = timeout.unwrap_or(PROBE_INTERVAL);
+        while !wait::poll(Some(limit), is_ready) {
+            let peer = self.peer.get().filter(|_| timeout.is_none());
+            if !peer.is_some_and(|peer| self.is_alive(peer)) && !is_ready() {
+                Error::new(ERRCODE_CONNECTION_FAILURE, format!("no answer in {limit:?}"))
+                    .hint("Check that the server is running, and that the network reaches it.")
+                    .raise();
+            }
         }
         self.handle.result()
+    }
+
+    /// Also tells the client what the statement is waiting for.
+    fn is_alive(&self, peer: &Peer) -> bool {
+        const BLOCKERS: &str =
+            "SELECT pg_blocking_pids(pid)::bigint[] FROM pg_stat_activity WHERE pid = $1";
+        let probe = Self::new(self.subject.clone(), Some(peer.connect_timeout)).or_raise();
+        let ask = || {
+            probe.connect(&peer.destination, Some(peer.connect_timeout)).or_raise();
+            let pids: Option<Vec<i64>> = probe.query(BLOCKERS, &[peer.pid.into()]).or_raise().pop();
+            let oldest = pids.as_deref().and_then(|pids| {
+                probe.query::<String>(blockers::OLDEST, &[pids.into()]).or_raise().pop()
+            });
+            if let Some(blocker) = oldest {
+                pgrx::notice!("waiting for {blocker} on {}", self.subject);
+            }
+            pids.is_some()
+        };
+        let start = Instant::now();
+        // A server that turns the probe away, as one with no free connection does, has answered.
+        attempt_then(ask, |_| probe.close())
+            .unwrap_or_else(|_| start.elapsed() < peer.connect_timeout / 2)
     }
 
     pub(crate) fn blame(&self, error: Error) -> Error {

@@ -1,4 +1,4 @@
-//! A timeout for a call that can be cancelled, but has no timeout of its own.
+//! Timeouts for connecting, which `dblink` gives no way to pass.
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pgrx::pg_sys;
 use shardid_pg::error::Error;
-use shardid_pg::subtransaction::{attempt_catching_cancels, unless_cancelled};
+use shardid_pg::subtransaction::{attempt_catching_cancels, attempt_then, unless_cancelled};
 
 // From utils/timeout.h, which has no bindings. None raises an error short of FATAL.
 unsafe extern "C" {
@@ -51,4 +51,17 @@ pub fn attempt_within<T>(timeout: Duration, work: impl FnOnce() -> T) -> Option<
         }
     }
     Some(unless_cancelled(outcome))
+}
+
+/// Attempts `work`, in which libpq takes `timeout` for any connection that names none.
+pub fn attempt_with_connect_timeout<T>(
+    timeout: Duration,
+    work: impl FnOnce() -> T,
+) -> Result<T, Error> {
+    const VARIABLE: &str = "PGCONNECT_TIMEOUT";
+    let usual = std::env::var_os(VARIABLE).unwrap_or("0".into());
+    // SAFETY: a backend has one thread, so nothing reads the environment meanwhile.
+    unsafe { std::env::set_var(VARIABLE, timeout.as_secs().max(1).to_string()) };
+    // SAFETY: as above.
+    attempt_then(work, |_| unsafe { std::env::set_var(VARIABLE, usual) })
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use pgrx::pg_sys::Oid;
 use shardid_core::server::ServerName;
 use shardid_pg::error::{Error, OrRaise};
-use shardid_pg::subtransaction::{attempt, attempt_then};
+use shardid_pg::subtransaction::attempt_then;
 use shardid_pg::value::Bytes;
 use shardid_pg::{BackendLocal, session, wait};
 
@@ -43,23 +43,13 @@ pub fn try_scope<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
         let (kept, others): (Vec<Entry>, Vec<Entry>) =
             entries.into_iter().partition(|it| it.key.is_some() && !it.link.is_pending());
         IDLE.borrow_mut().extend(kept);
-        close(others);
+        wait::uninterrupted(|| others.iter().for_each(|entry| entry.link.close()));
     })
 }
 
 /// Like `try_scope`, but raises any error.
 pub fn scope<T>(work: impl FnOnce() -> T) -> T {
     try_scope(work).or_raise()
-}
-
-/// A second cancel must not leave a link open: it may have another role's login.
-fn close(entries: Vec<Entry>) {
-    wait::uninterrupted(|| {
-        for entry in entries {
-            // It fails only if dblink has been dropped or forbidden since.
-            _ = attempt(|| entry.link.handle.disconnect());
-        }
-    });
 }
 
 #[derive(Clone, Copy, Default)]
@@ -84,9 +74,8 @@ pub fn open(server: &ServerName, options: Options) -> Result<Rc<Link>, Error> {
 
 /// A link to whatever a connection string leads to, which errors call `subject`.
 pub fn open_address(subject: &str, connection_string: &str) -> Result<Rc<Link>, Error> {
-    const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
     let link = register(subject.into(), None)?;
-    link.connect(connection_string, Some(CONNECT_TIMEOUT))?;
+    link.connect(connection_string, None)?;
     Ok(link)
 }
 
