@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use shardid_core::id::Shard;
-use shardid_core::rebalance::{Holding, Transfer, drain, even_out};
+use shardid_core::rebalance::{Holding, Transfer, drain, even_out, even_out_bytes};
 
 fn holdings(sizes: &[(usize, bool)]) -> Vec<Holding> {
     let mut shards = Shard::first(Shard::LIMIT);
@@ -48,6 +48,29 @@ proptest! {
         prop_assert_eq!(even_out(&servers), []);
         let loads = || servers.iter().filter(|it| it.takes_part).map(|it| it.shards.len());
         prop_assert!(loads().max().unwrap() - loads().min().unwrap() <= 1);
+        prop_assert!(servers.iter().all(|it| it.takes_part || it.shards.is_empty()));
+    }
+
+    #[test]
+    fn evening_out_bytes_a_group_at_a_time_ends_within_one_shard_of_even(
+        mut sizes in prop::collection::vec((0..30usize, any::<bool>()), 1..7),
+        bytes in prop::collection::vec(prop_oneof![0..100i64, 0..100_000i64], 180),
+    ) {
+        sizes[0].1 = true;
+        let (mut servers, size) = (holdings(&sizes), |shard: Shard| bytes[shard.number() as usize]);
+        for round in 0.. {
+            let plan = even_out_bytes(&servers, size);
+            let Some(first) = plan.first().copied() else { break };
+            prop_assert!(round < 500);
+            let group = plan.into_iter().filter(|it| (it.from, it.to) == (first.from, first.to));
+            group.take(5).for_each(|it| apply(&mut servers, it));
+        }
+        let members = servers.iter().filter(|it| it.takes_part);
+        let loads: Vec<i64> = members.map(|it| it.shards.iter().copied().map(size).sum()).collect();
+        let largest = servers.iter().flat_map(|it| &it.shards).copied().map(size).max().unwrap_or(0);
+        let mean = loads.iter().sum::<i64>() / loads.len() as i64;
+        let gap = loads.iter().max().unwrap() - loads.iter().min().unwrap();
+        prop_assert!(gap <= (largest * 10 / 9 + 1).max(mean / 20) + mean / 50, "{loads:?}");
         prop_assert!(servers.iter().all(|it| it.takes_part || it.shards.is_empty()));
     }
 
