@@ -28,7 +28,7 @@ package: ## Build a .deb and a tarball in dist/
 test: ## Run the checks and tests, or those named in SUITES
 	@scripts/test $(SUITES)
 
-torture: ## Mint 50,000,000 IDs through 200 crashes
+torture: ## Mint through 200 crashes, and interrupt 300 moves
 	@scripts/torture
 
 bench: ## Run the benchmarks, or those named in SUITES

@@ -11,6 +11,20 @@ pub fn server() -> Builder {
     Server::builder().set("fsync = on").set("jit = off")
 }
 
+/// Runs the parts that `PARTS` names, or all of them.
+pub fn run_parts(parts: &[(&str, &dyn Fn())]) {
+    let chosen = std::env::var("PARTS").unwrap_or_default();
+    let chosen: Vec<&str> = chosen.split_whitespace().collect();
+    for name in &chosen {
+        assert!(parts.iter().any(|part| part.0 == *name), "no part is named {name}");
+    }
+    for (name, measure) in parts {
+        if chosen.is_empty() || chosen.contains(name) {
+            measure();
+        }
+    }
+}
+
 pub fn seconds(work: impl FnOnce()) -> f64 {
     let start = Instant::now();
     work();

@@ -119,6 +119,41 @@ CREATE FUNCTION shardid.create_node_pool(
 COMMENT ON FUNCTION shardid.create_node_pool(text, bigint, interval, text, bigint)
     IS 'Creates node numbers to be leased, and reserves them in a layout';
 
+CREATE FUNCTION shardid.rebalance_plan(balance text) RETURNS TABLE (shard integer, source text, target text)
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'balance_plan_wrapper';
+COMMENT ON FUNCTION shardid.rebalance_plan(text)
+    IS 'The moves that even out the servers'' shards or bytes';
+
+CREATE FUNCTION shardid.balance_begin(balance text) RETURNS integer
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'balance_begin_wrapper';
+COMMENT ON FUNCTION shardid.balance_begin(text)
+    IS 'Internal: begins the next group of moves of rebalance, if there is one';
+
+CREATE PROCEDURE shardid.rebalance(balance text) LANGUAGE plpgsql AS $$
+DECLARE
+    move integer;
+BEGIN
+    LOOP
+        move := shardid.balance_begin(balance);
+        EXIT WHEN move IS NULL;
+        CALL shardid.drive_move(move, false);
+    END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE shardid.rebalance(text) IS 'Evens out the servers'' shards or bytes; run it again to resume';
+
+CREATE FUNCTION shardid.node_dump(connection text, password text, shards integer[], key_entries text[], gate_entries text[])
+    RETURNS TABLE (tables text, keys text, rest text)
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'node_dump_wrapper';
+COMMENT ON FUNCTION shardid.node_dump(text, text, integer[], text[], text[])
+    IS 'Internal: the script of this server''s pg_dump for the schemas of moving shards';
+
+COMMENT ON FUNCTION shardid.node_receive(bigint, text[], text[])
+    IS 'Internal: tells a coordinator of release 0.1.0 to update';
+
 CREATE SEQUENCE shardid.worker_seq MINVALUE 0 MAXVALUE 1125899906842623;
 COMMENT ON SEQUENCE shardid.worker_seq IS 'The generator of a Citus worker';
 GRANT SELECT ON SEQUENCE shardid.worker_seq TO PUBLIC;

@@ -1,15 +1,24 @@
-//! What moving, routing and migrating cost. docs/sharding.md explains each part.
+//! What moving, routing and migrating cost. docs/moves.md explains each part.
 
+mod moves;
 mod pause;
 
-use shardid_benches::{Target, interleaved, judge, seconds, server};
+use shardid_benches::{Target, interleaved, judge, run_parts, seconds, server};
 use shardid_harness::{Cluster, Connection};
 
 const PHOTOS: &str = "CALL shardid.migrate('photos', 'CREATE TABLE photos (id bigint PRIMARY KEY DEFAULT next_id(), caption text)')";
 const ROUTER: &str = "CALL shardid.create_router('photos', 'id', 'id')";
 
 fn main() {
-    scaling();
+    run_parts(&[
+        ("creating", &scaling),
+        ("small_moves", &moves::many_small_shards),
+        ("large_move", &moves::one_large_shard),
+        ("many_shards", &many_shards),
+    ]);
+}
+
+fn many_shards() {
     let cluster = Cluster::unjoined(&Cluster::builder(server()), 2);
     cluster.add(0);
     cluster.add(1);

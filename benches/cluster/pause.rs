@@ -32,14 +32,20 @@ pub fn measure(cluster: &Cluster) {
     judge("2,000,000 over 200,000", pauses[1] / pauses[0], Target::AtMost(1.0));
 }
 
-/// The longest that one write took with its retries, and how long the move took.
 fn move_under_load(cluster: &Cluster, shard: u32) -> (f64, f64) {
-    let (mut db, mut writer) = (cluster.connect(), cluster.connect());
+    let mut db = cluster.connect();
     let owner = db.text(&format!("SELECT server FROM shardid.shard_map WHERE shard = {shard}"));
     let target = if owner == "a" { "b" } else { "a" };
-    let insert = format!("INSERT INTO sharded.photos VALUES (next_id_for({shard}), 'new')");
     db.run("CALL shardid.drop_old_copies()");
     cluster.servers().for_each(|server| server.connect().run("CHECKPOINT"));
+    let call = format!("CALL shardid.move_shard({shard}, '{target}')");
+    slowest_write_during(cluster, shard, || db.run(&call))
+}
+
+/// The longest that one write to the shard took with its retries, and how long `work` took.
+pub fn slowest_write_during(cluster: &Cluster, shard: u32, work: impl FnOnce()) -> (f64, f64) {
+    let mut writer = cluster.connect();
+    let insert = format!("INSERT INTO sharded.photos VALUES (next_id_for({shard}), 'new')");
     writer.run(&insert);
 
     let is_moved = AtomicBool::new(false);
@@ -61,7 +67,7 @@ fn move_under_load(cluster: &Cluster, shard: u32) -> (f64, f64) {
                 .map(&mut write)
                 .fold(0.0, f64::max)
         });
-        let time = seconds(|| db.run(&format!("CALL shardid.move_shard({shard}, '{target}')")));
+        let time = seconds(work);
         is_moved.store(true, Ordering::Relaxed);
         (writing.join().expect("the writer ends"), time)
     })

@@ -1,12 +1,11 @@
 //! What minting and decoding cost beside the alternatives. docs/performance.md explains each part.
-//! `PARTS="one_row bulk"` runs only those.
 
 mod calls;
 mod footprint;
 mod inserts;
 mod peers;
 
-use shardid_benches::{interleaved, seconds, server};
+use shardid_benches::{interleaved, run_parts, seconds, server};
 use shardid_harness::Connection;
 
 const ROWS: u32 = 300_000;
@@ -33,16 +32,7 @@ fn main() {
         ("rotating", &|| calls::rotating(&server)),
         ("decoding", &|| calls::decoding(&server)),
     ];
-    let chosen = std::env::var("PARTS").unwrap_or_default();
-    let chosen: Vec<&str> = chosen.split_whitespace().collect();
-    for name in &chosen {
-        assert!(parts.iter().any(|part| part.0 == *name), "no part is named {name}");
-    }
-    for (name, measure) in parts {
-        if chosen.is_empty() || chosen.contains(&name) {
-            measure();
-        }
-    }
+    run_parts(&parts);
 }
 
 /// A connection that is never paced, to show what the call itself costs.

@@ -7,7 +7,7 @@ use shardid_pg::text::Text;
 use super::arguments;
 use crate::catalog::servers;
 use crate::citus::schemas;
-use crate::cluster::admin::rebalance;
+use crate::cluster::admin::rebalance::{self, Goal, Planned};
 use crate::cluster::moves::{self, old_copies};
 use crate::cluster::step;
 
@@ -43,8 +43,17 @@ fn move_step(id: Option<i32>, aborting: Option<bool>) -> bool {
 
 #[pg_extern(sql = false)]
 fn rebalance_begin(drained: Option<Text>) -> Option<i32> {
+    begin_next(&drained.map_or(Goal::EvenShards, |name| Goal::Drain(ServerName::new(name))))
+}
+
+#[pg_extern(sql = false)]
+fn balance_begin(balance: Option<&[u8]>) -> Option<i32> {
+    begin_next(&Goal::balancing(&arguments::text(balance, "balance")))
+}
+
+fn begin_next(goal: &Goal) -> Option<i32> {
     schemas::require_not_in_use("rebalance", "Run: SELECT citus_rebalance_start();");
-    step("move shards", || rebalance::begin_next(drained.map(ServerName::new).as_ref()))
+    step("move shards", || rebalance::begin_next(goal))
 }
 
 #[pg_extern(sql = false)]
@@ -58,17 +67,25 @@ fn drain_begin(server: Option<Text>) -> Text {
 #[pg_extern(sql = false)]
 fn rebalance_plan()
 -> TableIterator<'static, (name!(shard, i32), name!(source, Text), name!(target, Text))> {
+    TableIterator::new(plan(&Goal::EvenShards))
+}
+
+#[pg_extern(sql = false)]
+fn balance_plan(
+    balance: Option<&[u8]>,
+) -> TableIterator<'static, (name!(shard, i32), name!(source, Text), name!(target, Text))> {
+    TableIterator::new(plan(&Goal::balancing(&arguments::text(balance, "balance"))))
+}
+
+fn plan(goal: &Goal) -> Vec<(i32, Text, Text)> {
     step::require_coordinator("plan moves");
     schemas::require_not_in_use(
         "plan moves",
         "Run: SELECT * FROM get_rebalance_table_shards_plan();",
     );
-    let plan = rebalance::plan(None).into_iter();
-    TableIterator::new(
-        plan.map(|it| {
-            (it.shard.number(), Text(it.source.to_string()), Text(it.target.to_string()))
-        }),
-    )
+    let row =
+        |it: Planned| (it.shard.number(), Text(it.source.to_string()), Text(it.target.to_string()));
+    step::scope(|| rebalance::plan(goal)).into_iter().map(row).collect()
 }
 
 #[pg_extern(sql = false)]

@@ -5,13 +5,13 @@ use shardid_core::id::{self, Shard};
 use shardid_core::server::ServerName;
 use shardid_core::state::ShardState;
 use shardid_pg::context;
-use shardid_pg::error::{Error, INVALID_ARGUMENT, required};
+use shardid_pg::error::{Error, INVALID_ARGUMENT, WRONG_STATE, required};
 use shardid_pg::extension::Extension;
 use shardid_pg::text::Text;
 
 use super::arguments::{self, all_required, within};
 use crate::catalog::{Config, Membership, Migration, map};
-use crate::cluster::moves::{gate, target};
+use crate::cluster::moves::{dump, gate, target};
 use crate::cluster::shards::{membership, minting};
 use crate::cluster::{admin, migrations};
 use crate::rights;
@@ -77,10 +77,7 @@ fn node_create(
     scripts: Texts,
 ) -> i64 {
     require_coordinators_rights();
-    let shards: Vec<Shard> = all_required(shards, "shards")
-        .into_iter()
-        .map(|it| arguments::shard(Some(it.into())))
-        .collect();
+    let shards = shard_list(shards);
     let tick = tick_of_zero.map(|tick| within(tick, 0..=id::MAX_TICK, "tick"));
     admin::shards::create_here(&shards, tick, &history(names, scripts)) as i64
 }
@@ -140,10 +137,34 @@ fn node_place(shard: Option<i64>, server: Option<Text>, state: Option<Text>) {
     map::place(shard, &server, shard_state(&required(state, "state")));
 }
 
+/// Only a coordinator of release 0.1.0 asks this.
 #[pg_extern(sql = false)]
-fn node_receive(shard: Option<i64>, names: Texts, scripts: Texts) {
+fn node_receive() {
+    Error::new(WRONG_STATE, "cannot take a shard from a coordinator that runs shardid 0.1.0")
+        .hint("Install this server's release on the coordinator, and run there: ALTER EXTENSION shardid UPDATE;")
+        .raise()
+}
+
+#[pg_extern(sql = false)]
+fn node_dump(
+    connection: Option<Text>,
+    password: Option<Text>,
+    shards: Option<Vec<Option<i32>>>,
+    keys: Texts,
+    gates: Texts,
+) -> TableIterator<'static, (name!(tables, Text), name!(keys, Text), name!(rest, Text))> {
+    context::hide_statement();
     require_coordinators_rights();
-    target::receive(arguments::shard(shard), &history(names, scripts));
+    let entries = |texts, name| all_required(texts, name).into_iter().map(String::from).collect();
+    let request = dump::Request {
+        connection: required(connection, "connection").into(),
+        password: password.map(String::from),
+        shards: shard_list(shards),
+        keys: entries(keys, "keys"),
+        gates: entries(gates, "gates"),
+    };
+    let dump::Script { tables, keys, rest } = dump::run(&request);
+    TableIterator::once((Text(tables), Text(keys), Text(rest)))
 }
 
 #[pg_extern(sql = false)]
@@ -171,6 +192,10 @@ fn history(names: Texts, scripts: Texts) -> Vec<Migration> {
     };
     let stored = all_required(names, "names").into_iter().zip(all_required(scripts, "scripts"));
     (1..).zip(stored).map(migration).collect()
+}
+
+fn shard_list(shards: Option<Vec<Option<i32>>>) -> Vec<Shard> {
+    all_required(shards, "shards").into_iter().map(|it| arguments::shard(Some(it.into()))).collect()
 }
 
 fn config(epoch_ms: Option<i64>, shard_count: Option<i64>) -> Config {

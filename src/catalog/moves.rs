@@ -1,4 +1,4 @@
-//! The coordinator's journal of moves.
+//! The coordinator's journal of moves, which has a row for each shard.
 
 use shardid_core::id::Shard;
 use shardid_core::server::ServerName;
@@ -11,13 +11,14 @@ use crate::pg::scan;
 
 pub const NAME_PREFIX: &str = "shardid_move_";
 
+#[derive(Clone)]
 pub struct Move {
     pub id: i32,
     pub shard: Shard,
     pub source: ServerName,
     pub target: ServerName,
     pub step: MoveStep,
-    /// Of its publication, subscription, slot and sentinel table. It needs no quotes.
+    /// Of its group's publication, subscription, slot and sentinel table. It needs no quotes.
     pub name: String,
     /// A `LIKE` pattern for the slots with which the target copies tables.
     pub sync_slots: Option<String>,
@@ -25,22 +26,6 @@ pub struct Move {
 }
 
 impl Move {
-    /// One that is not in the journal until it is recorded.
-    pub fn new(shard: Shard, source: ServerName, target: ServerName) -> Self {
-        // A slot's name must differ from those of the server's other databases too.
-        let token = spi::text("SELECT left(gen_random_uuid()::text, 8)", &[]).expect("a UUID");
-        Self {
-            id: Self::all().last().map_or(1, |last| last.id.saturating_add(1)),
-            shard,
-            source,
-            target,
-            step: MoveStep::Preparing,
-            name: format!("{NAME_PREFIX}{shard}_{token}"),
-            sync_slots: None,
-            old_copy: None,
-        }
-    }
-
     /// Oldest first.
     pub fn all() -> Vec<Self> {
         let plain_name = |name: &str| {
@@ -75,43 +60,9 @@ impl Move {
         }
     }
 
-    pub fn record(&self) {
-        spi::run(
-            "INSERT INTO shardid.move_journal (id, shard, source, target, step, name) VALUES ($1, $2, $3, $4, $5, $6)",
-            &[
-                self.id.into(),
-                self.shard.number().into(),
-                self.source.as_str().into(),
-                self.target.as_str().into(),
-                self.step.name().into(),
-                self.name.as_str().into(),
-            ],
-        );
-    }
-
-    pub fn advance(&self, next: MoveStep) {
-        spi::run(
-            "UPDATE shardid.move_journal SET step = $2, finished_at = CASE WHEN $3 THEN clock_timestamp() END WHERE id = $1",
-            &[self.id.into(), next.name().into(), next.is_final().into()],
-        );
-    }
-
-    pub fn set_sync_slots(&self, pattern: &str) {
-        let update = "UPDATE shardid.move_journal SET sync_slots = $2 WHERE id = $1";
-        spi::run(update, &[self.id.into(), pattern.into()]);
-    }
-
     pub fn set_old_copy(&self, schema: Option<&str>) {
         let update = "UPDATE shardid.move_journal SET old_copy = $2 WHERE id = $1";
         spi::run(update, &[self.id.into(), schema.into()]);
-    }
-
-    /// Tells the client, and `shardid.moves`.
-    pub fn report(&self, progress: &str) {
-        let Self { shard, source, target, .. } = self;
-        pgrx::notice!("shard {shard} from \"{source}\" to \"{target}\": {progress}");
-        let update = "UPDATE shardid.move_journal SET progress = $2 WHERE id = $1";
-        spi::run(update, &[self.id.into(), progress.into()]);
     }
 
     pub fn resume_command(&self) -> String {
@@ -139,17 +90,5 @@ impl Move {
             format!("cannot {action}: the move of shard {shard} to \"{target}\" is unfinished"),
         )
         .hint(format!("Run: {}", self.remedy()))
-    }
-
-    pub fn refusal(&self, reason: &str) -> Error {
-        Error::new(
-            WRONG_STATE,
-            format!("cannot move shard {} to \"{}\": {reason}", self.shard, self.target),
-        )
-    }
-
-    /// A table beside the shard's own. When a row of it reaches the target, so has all that committed earlier.
-    pub fn sentinel(&self) -> String {
-        format!("{}.{}", self.shard.schema_name(), self.name)
     }
 }

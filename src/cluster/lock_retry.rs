@@ -4,7 +4,10 @@
 use std::time::Duration;
 
 use shardid_pg::subtransaction::attempt;
-use shardid_pg::{spi, wait};
+use shardid_pg::{plan, row, spi, wait};
+use shardid_remote::blockers;
+
+use crate::catalog::routers;
 
 const FIRST_TIMEOUT: Duration = Duration::from_millis(100);
 const TRIES_BEFORE_DOUBLING: u32 = 3;
@@ -30,7 +33,11 @@ impl LockTimeout {
 }
 
 /// Repeats `work` until it gets its locks on `what`. A try that fails gives up those it took here.
-pub fn retry<T>(what: &str, mut work: impl FnMut(LockTimeout) -> T) -> T {
+pub fn retry_naming<T>(
+    what: &str,
+    blocker: impl Fn() -> Option<String>,
+    mut work: impl FnMut(LockTimeout) -> T,
+) -> T {
     let mut tries = 0;
     loop {
         let timeout = FIRST_TIMEOUT * (1 << (tries / TRIES_BEFORE_DOUBLING).min(MOST_DOUBLINGS));
@@ -40,13 +47,34 @@ pub fn retry<T>(what: &str, mut work: impl FnMut(LockTimeout) -> T) -> T {
             Err(error) => error.raise(),
         }
         if tries % TRIES_BEFORE_DOUBLING == 0 {
-            pgrx::notice!("waiting for other transactions to let go of {what}");
+            let blocker = blocker().unwrap_or("other transactions".into());
+            pgrx::notice!("waiting for {blocker} to let go of {what}");
         }
         wait::sleep(2 * timeout);
     }
 }
 
-/// Repeats work in this connection that locks `what`.
+/// Repeats work in this connection that locks `what`, which is one or more routers.
 pub fn here<T>(what: &str, work: impl Fn() -> T) -> T {
-    retry(what, |timeout| timeout.limit(&work))
+    here_in(routers::SCHEMA, what, work)
+}
+
+/// Repeats work in this connection that locks `what`, which is in `schema`.
+pub fn here_in<T>(schema: &str, what: &str, work: impl Fn() -> T) -> T {
+    retry_naming(what, || oldest_user(schema, Duration::ZERO), |timeout| timeout.limit(&work))
+}
+
+/// Describes the oldest other transaction that has used a relation of `schema`, if it is at least this old.
+pub fn oldest_user(schema: &str, age: Duration) -> Option<String> {
+    const USERS: &str = "
+        SELECT ARRAY(SELECT coalesce(pid, 0)::bigint
+                     FROM pg_locks JOIN pg_database d ON d.oid = database JOIN pg_class c ON c.oid = relation
+                          LEFT JOIN pg_stat_activity USING (pid)
+                     WHERE granted AND d.datname = current_database() AND relnamespace = to_regnamespace($1)
+                       AND pid IS DISTINCT FROM pg_backend_pid()
+                       AND (xact_start > clock_timestamp() - $2 * interval '1 ms') IS NOT TRUE)";
+    spi::run("SELECT pg_stat_clear_snapshot()", &[]);
+    let parameters = [schema.into(), (age.as_millis() as i64).into()];
+    let pids: Vec<i64> = row::only(plan::query(USERS, &parameters));
+    plan::query(blockers::OLDEST, &[pids[..].into()]).pop()
 }

@@ -1,5 +1,6 @@
-//! Each server is stopped at each step of a move, under load.
+//! Each server is stopped at each step of the move of a group of shards, under load.
 
+use std::cell::Cell;
 use std::thread;
 use std::time::Duration;
 
@@ -8,29 +9,30 @@ use rand::{Rng, SeedableRng};
 use shardid_harness::{Cluster, Server};
 
 use crate::load::Load;
-use crate::{assert_no_trace_of_a_move, move_until, routed};
+use crate::{STEPS, assert_no_trace_of_a_move, drain_until, migrate, move_until, routed};
 
 /// The trials put every row on one shard, which is rightly reported.
 const FINDINGS: &str =
     "SELECT subject, problem, remedy FROM shardid.doctor() WHERE problem !~ 'skewed'";
 
-const STEPS: [&str; 6] = ["preparing", "copying", "verifying", "switching", "opening", "cleaning"];
-const STEPS_BEFORE_THE_SWITCH: usize = 4;
+const STEPS_BEFORE_THE_SWITCH: usize = 5;
 
 struct Trial {
     cluster: Cluster,
     load: Load,
+    last_ticket: Cell<i64>,
 }
 
 impl Trial {
-    /// Shard 0 goes back and forth between two data servers.
+    /// Shards 0 and 1 go back and forth between two data servers.
     fn start() -> Self {
         let cluster = Cluster::start(2);
-        routed(&cluster, 2, "a,b")
-            .run("INSERT INTO sharded.photos SELECT next_id_for(2), 2 FROM generate_series(1, 3)");
-        let load = Load::default().through_router(&cluster.coordinator, &[0]);
+        let mut db = routed(&cluster, 2, "a");
+        db.run("INSERT INTO sharded.photos SELECT next_id_for(n), n FROM generate_series(1, 4) n");
+        db.run(&migrate("tickets", "CREATE SEQUENCE tickets"));
+        let load = Load::default().through_router(&cluster.coordinator, &[0, 1]);
         let load = load.directly(&cluster.data[0], 0).directly(&cluster.data[1], 0);
-        Self { cluster, load }
+        Self { cluster, load, last_ticket: Cell::new(0) }
     }
 
     /// The shard's owner, and the other data server.
@@ -43,8 +45,21 @@ impl Trial {
     fn accepting_writes(&self) -> Vec<&'static str> {
         let accepts = |name: &&str| {
             let db = self.cluster.server(name).try_connect_as("postgres", "postgres");
-            let insert = "BEGIN; INSERT INTO shard_0000.photos VALUES (0, 0); ROLLBACK";
-            db.is_ok_and(|mut db| db.client.batch_execute(insert).is_ok())
+            let Ok(mut db) = db else { return false };
+            let [first, second] = [0, 1].map(|n| {
+                let id = format!("make_id(shardid.epoch(), {n}, 0)");
+                let insert = format!("BEGIN; INSERT INTO shard_000{n}.photos VALUES ({id}, {n})");
+                let is_accepted = db.client.batch_execute(&insert).is_ok();
+                db.run("ROLLBACK");
+                is_accepted
+            });
+            assert_eq!(first, second, "the group has come apart on {name}");
+            if let Ok(row) = db.client.query_one("SELECT nextval('shard_0001.tickets')", &[]) {
+                assert!(row.get::<_, i64>(0) > self.last_ticket.replace(row.get(0)));
+            } else {
+                assert!(!first, "{name} takes writes, and its sequence is stopped");
+            }
+            first
         };
         ["a", "b"].into_iter().filter(accepts).collect()
     }
@@ -74,7 +89,7 @@ fn stop_at_each_step(victim_of: fn([&'static str; 2]) -> &'static str) {
             println!("at {step}, done: {is_done}, aborting: {aborts}");
             let ends @ [source, target] = trial.ends();
             let victim = victim_of(ends);
-            trial.cluster.connect().run(&move_until(0, target, step, is_done));
+            trial.cluster.connect().run(&drain_until(source, step, is_done));
             trial.cluster.server_mut(victim).crash();
             assert!(trial.accepting_writes().len() <= 1);
             if victim != "local" {
@@ -130,11 +145,11 @@ fn the_target_stops_at_each_step() {
 #[test]
 fn servers_stop_in_the_middle_of_steps() {
     let (mut trial, mut random) = (Trial::start(), StdRng::seed_from_u64(5));
-    for round in 0..18 {
+    for round in 0..3 * STEPS.len() {
         let [source, target] = trial.ends();
         let (victim, step) = (["local", source, target][round % 3], STEPS[round / 3]);
         let mut db = trial.cluster.connect();
-        db.run(&move_until(0, target, step, false));
+        db.run(&drain_until(source, step, false));
         let driver = thread::spawn(move || db.client.batch_execute(&resume(target)).is_ok());
         thread::sleep(Duration::from_millis(random.random_range(20..150)));
         trial.cluster.server_mut(victim).crash();
@@ -143,7 +158,7 @@ fn servers_stop_in_the_middle_of_steps() {
         assert!(trial.accepting_writes().len() <= 1);
 
         let mut db = trial.cluster.connect();
-        let is_early = "SELECT count(*) > 0 FROM shardid.moves WHERE step IN ('preparing', 'copying', 'verifying', 'switching')";
+        let is_early = "SELECT count(*) > 0 FROM shardid.moves WHERE step IN ('preparing', 'copying', 'building', 'verifying', 'switching')";
         if random.random() && db.value(is_early) {
             db.run("CALL shardid.abort_move(0)");
             trial.assert_settled_on(source);
@@ -184,7 +199,7 @@ fn a_lost_server_can_be_removed() {
 #[test]
 fn a_move_that_loses_its_slot_starts_again() {
     let mut trial = Trial::start();
-    trial.cluster.connect().run(&move_until(0, "b", "switching", false));
+    trial.cluster.connect().run(&drain_until("a", "switching", false));
     trial.cluster.server_mut("b").crash();
     let mut a = trial.cluster.server("a").connect();
     a.wait_until("SELECT NOT bool_or(active) FROM pg_replication_slots");
@@ -249,7 +264,7 @@ fn a_coordinator_that_forgets_a_switch_does_not_undo_it() {
 #[test]
 fn a_target_that_forgets_finishing_a_table_copies_it_again() {
     let mut trial = Trial::start();
-    trial.cluster.connect().run(&move_until(0, "b", "verifying", false));
+    trial.cluster.connect().run(&drain_until("a", "verifying", false));
     let forget = "UPDATE pg_subscription_rel SET srsubstate = 'f' WHERE srrelid = 'shard_0000.photos'::regclass";
     trial.cluster.server("b").connect().run(forget);
     trial.cluster.server_mut("b").crash_and_recover();

@@ -7,6 +7,12 @@ mod lastval;
 mod links;
 mod load;
 mod migrations;
+mod move_groups;
+mod move_refusals;
+mod move_schemas;
+mod move_torture;
+mod move_updates;
+mod move_waits;
 mod moves;
 mod quoting;
 mod rewinds;
@@ -14,7 +20,7 @@ mod routers;
 mod servers;
 mod stats;
 
-use shardid_harness::{Cluster, Connection};
+use shardid_harness::{Cluster, Connection, Server, output_of};
 
 /// The call that stores and runs a script.
 fn migrate(name: &str, script: &str) -> String {
@@ -27,6 +33,9 @@ const PHOTOS: &str = "
         user_id bigint NOT NULL,
         caption text NOT NULL DEFAULT 'untitled'
     )";
+
+const STEPS: [&str; 7] =
+    ["preparing", "copying", "building", "verifying", "switching", "opening", "cleaning"];
 
 const FINDINGS: &str = "SELECT subject, problem, remedy FROM shardid.doctor()";
 
@@ -43,10 +52,19 @@ fn routed(cluster: &Cluster, count: usize, servers: &str) -> Connection {
 /// Takes a move as far as a step. With `lose_next`, also does that step's work on the other
 /// servers and loses the coordinator's record of it, as a crash before its commit would.
 fn move_until(shard: usize, server: &str, step: &str, lose_next: bool) -> String {
+    drive_until(&format!("move_begin({shard}, '{server}')"), step, lose_next)
+}
+
+/// The same, for the group that takes a server's shards away.
+fn drain_until(server: &str, step: &str, lose_next: bool) -> String {
+    drive_until(&format!("rebalance_begin('{server}')"), step, lose_next)
+}
+
+fn drive_until(begin: &str, step: &str, lose_next: bool) -> String {
     format!(
-        "DO $$ DECLARE move integer := (SELECT id FROM shardid.moves WHERE finished_at IS NULL); BEGIN
+        "DO $$ DECLARE move integer := (SELECT min(id) FROM shardid.moves WHERE finished_at IS NULL); BEGIN
              IF move IS NULL THEN
-                 move := shardid.move_begin({shard}, '{server}');
+                 move := shardid.{begin};
              END IF;
              COMMIT;
              WHILE (SELECT step FROM shardid.moves WHERE id = move) <> '{step}' LOOP
@@ -68,10 +86,21 @@ fn assert_no_trace_of_a_move(cluster: &Cluster) {
     const TRACES: &str = "
         SELECT slot_name FROM pg_replication_slots UNION ALL SELECT subname FROM pg_subscription
         UNION ALL SELECT pubname FROM pg_publication UNION ALL SELECT roname FROM pg_replication_origin
-        UNION ALL SELECT relname FROM pg_class WHERE relname LIKE 'shardid_move%'
+        UNION ALL SELECT relname FROM pg_class WHERE relname LIKE 'shardid_move%' AND oid::regclass::text !~ '_moved_.*_sequences'
         UNION ALL SELECT tgname FROM pg_trigger WHERE tgrelid::regclass::text ~ '^shard_[0-9]+[.]' AND tgname ~ 'gate'
+        UNION ALL SELECT tgname FROM pg_trigger WHERE tgisinternal AND tgenabled <> 'O'
         UNION ALL SELECT state FROM shardid.shard_map WHERE state <> 'active'";
     for server in cluster.servers() {
         assert_eq!(server.connect().text(TRACES), "");
     }
+}
+
+/// The lines of a shard's dump, rows and all, in no order.
+fn dump(server: &Server, shard: usize) -> Vec<String> {
+    let schema = format!("--schema=shard_{shard:04}");
+    let dump = output_of(server.client("pg_dump").arg(schema).env("PGTZ", "UTC"));
+    let mut lines: Vec<String> =
+        dump.lines().filter(|it| !it.contains("restrict ")).map(Into::into).collect();
+    lines.sort();
+    lines
 }

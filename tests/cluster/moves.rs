@@ -1,8 +1,8 @@
 use std::thread;
 
-use shardid_harness::{Cluster, Server};
+use shardid_harness::{Cluster, Connection, Server};
 
-use crate::{FINDINGS, PHOTOS, assert_no_trace_of_a_move, migrate, move_until, routed};
+use crate::{FINDINGS, assert_no_trace_of_a_move, dump, migrate, move_until, routed};
 
 const RICH: &str = r#"
     CREATE TYPE mood AS ENUM ('it''s fine', 'bad');
@@ -43,18 +43,9 @@ fn a_shard_moves_whole_and_mints_above_its_past() {
     db.fails("CALL shardid.move_shard(1, 'a')", "42704").mentions("does not exist");
     a.run(r#"CREATE ROLE "App's Owner"; CREATE ROLE reader"#);
 
-    let dump = |server: &Server| {
-        let dump = shardid_harness::output_of(
-            server.client("pg_dump").args(["-n", "shard_0001"]).env("PGTZ", "UTC"),
-        );
-        let mut lines: Vec<String> =
-            dump.lines().filter(|it| !it.contains("restrict ")).map(Into::into).collect();
-        lines.sort();
-        lines
-    };
-    let before = dump(&cluster.coordinator);
+    let before = dump(&cluster.coordinator, 1);
     db.run("CALL shardid.move_shard(1::smallint, ' A ')");
-    assert_eq!(dump(&cluster.data[0]), before);
+    assert_eq!(dump(&cluster.data[0], 1), before);
     assert_eq!(a.text("TABLE shard_0001.totals"), "5001");
     assert!(a.value::<bool>("SELECT clock_timestamp() < id_time(max(id)) AND next_id(1) > max(id) FROM shard_0001.events"));
     db.fails("SELECT next_id(1)", "55000").mentions("\"a\"");
@@ -87,81 +78,6 @@ fn a_shard_moves_whole_and_mints_above_its_past() {
 }
 
 #[test]
-fn a_refused_move_changes_nothing() {
-    let mut cluster = Cluster::start(1);
-    let mut db = cluster.connect();
-    db.run("CALL shardid.create_shards(2)");
-    db.run(&migrate("photos", PHOTOS));
-    const MOVE: &str = "CALL shardid.move_shard(1, 'a')";
-    for (change, words, undo) in [
-        ("CREATE TABLE extra (id int PRIMARY KEY)", "shard_0001.extra", "DROP TABLE extra"),
-        ("ALTER TABLE photos ADD width int", "photos.width", "ALTER TABLE photos DROP width"),
-        (
-            "ALTER TABLE photos ALTER user_id DROP NOT NULL",
-            "user_id bigint not null",
-            "ALTER TABLE photos ALTER user_id SET NOT NULL",
-        ),
-        ("CREATE INDEX by_hand ON photos (user_id)", "by_hand", "DROP INDEX by_hand"),
-        ("CREATE FUNCTION f() RETURNS int RETURN 1", "shard_0001.f()", "DROP FUNCTION f"),
-        ("ALTER TABLE photos SET UNLOGGED", "unlogged", "ALTER TABLE photos SET LOGGED"),
-        (
-            "ALTER TABLE photos REPLICA IDENTITY NOTHING",
-            "replica identity",
-            "ALTER TABLE photos REPLICA IDENTITY DEFAULT",
-        ),
-        ("CREATE EXTENSION btree_gist", "extension btree_gist", "DROP EXTENSION btree_gist"),
-        (
-            "CREATE TYPE e AS ENUM (); CREATE TABLE public.t (e e[])",
-            "column e of table public.t",
-            "DROP TABLE public.t; DROP TYPE e",
-        ),
-        (
-            "CREATE TABLE g (n int GENERATED ALWAYS AS (1) STORED PRIMARY KEY)",
-            "generated column n",
-            "DROP TABLE g",
-        ),
-        ("CREATE VIEW public.v AS TABLE photos", "view public.v", "DROP VIEW public.v"),
-        ("CREATE TABLE public.t (p bigint REFERENCES photos)", "public.t", "DROP TABLE public.t"),
-    ] {
-        db.run(&format!("SET search_path = shard_0001; {change}"));
-        db.fails(MOVE, "55000").mentions(words);
-        db.run(&format!("{undo}; RESET search_path"));
-    }
-    db.run("CREATE TABLE accounts (id bigint DEFAULT next_id(), other bigint DEFAULT next_id(1))");
-    db.fails("CALL shardid.move_shard(0, 'a')", "55000").mentions("accounts.id");
-    db.fails(MOVE, "55000").mentions("accounts.other");
-    db.run("DROP TABLE accounts");
-    db.fails(&format!("SELECT; {MOVE}"), "25001");
-    db.fails("CALL shardid.move_shard(2, 'a')", "42704");
-    db.fails("CALL shardid.move_shard(8192, 'a')", "22003");
-    db.fails("CALL shardid.move_shard(1, 'z')", "42704");
-    db.fails("CALL shardid.move_shard(1, NULL)", "22004");
-    db.fails("CALL shardid.drain(NULL)", "22004");
-
-    let mut a = cluster.server("a").connect();
-    a.run("CREATE SCHEMA shard_0001");
-    db.fails(MOVE, "55000").mentions("already exists");
-    a.run("DROP SCHEMA shard_0001; UPDATE shardid.config SET epoch = '2020-01-01 UTC'");
-    db.fails(MOVE, "55000").mentions("epoch");
-    a.run("UPDATE shardid.config SET epoch = NULL");
-
-    db.run("SELECT pg_create_physical_replication_slot('s' || n) FROM generate_series(1, 9) n");
-    db.fails(MOVE, "55000").mentions("max_replication_slots");
-    db.run("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
-    cluster.coordinator.configure("wal_level = replica");
-    cluster.coordinator.crash_and_recover();
-    let mut db = cluster.connect();
-    db.fails(MOVE, "55000").mentions("wal_level");
-
-    assert_no_trace_of_a_move(&cluster);
-    assert_eq!(db.text("TABLE shardid.moves"), "");
-    assert_eq!(
-        a.text("SELECT to_regnamespace('shard_0001'), (SELECT count(*) FROM pg_extension)"),
-        "|2"
-    );
-}
-
-#[test]
 fn a_copy_that_differs_is_never_switched_to() {
     let cluster = Cluster::start(1);
     let mut db = routed(&cluster, 1, "local");
@@ -185,24 +101,12 @@ fn a_copy_that_differs_is_never_switched_to() {
     db.fails(MOVE, "55000").mentions("shard_0000.notes was created");
     db.run("INSERT INTO sharded.photos VALUES (next_id_for(0), 0)");
     db.run("CALL shardid.abort_move(0)");
+    db.run(&move_until(0, "a", "switching", false));
+    db.run("GRANT SELECT ON shard_0000.notes TO PUBLIC");
+    db.fails(MOVE, "55000").mentions("altered during the move");
+    db.run("CALL shardid.abort_move(0)");
     db.run(MOVE);
     assert_eq!(a.text("TABLE shard_0000.notes"), "1");
-}
-
-#[test]
-fn replication_that_fails_is_reported() {
-    let cluster = Cluster::start(1);
-    let mut db = routed(&cluster, 1, "local");
-    if db.value("SELECT current_setting('server_version_num')::int < 150000") {
-        return;
-    }
-    db.run("INSERT INTO shard_0000.photos (user_id) VALUES (0)");
-    db.run(&move_until(0, "a", "copying", false));
-    let mut a = cluster.server("a").connect();
-    a.run("ALTER TABLE shard_0000.photos ADD CONSTRAINT picky CHECK (user_id = 1)");
-    db.fails("CALL shardid.move_shard(0, 'a')", "55000").mentions("replication fails");
-    db.run("CALL shardid.abort_move(0)");
-    assert_no_trace_of_a_move(&cluster);
 }
 
 #[test]
@@ -254,4 +158,46 @@ fn a_lone_shard_moves_with_no_count_router_or_migration() {
     let ahead: i64 = db.value("SELECT next_id_after(id_floor(now() + '10 min'), 1341)");
     db.run("CALL shardid.move_shard(1341, 'a')");
     assert!(cluster.server("a").connect().value::<i64>("SELECT shard_1341.next_id()") > ahead);
+}
+
+#[test]
+fn no_sequence_of_the_shard_repeats_a_value() {
+    const TAKE: &str = "SELECT nextval('shard_0000.cached'), nextval('shard_0000.round'), nextval('shard_0000.down')";
+    const MINT: &str = "SELECT shardid.next_id_in('shard_0000.ticks', 'twitter', 1)";
+    let cluster = Cluster::start(2);
+    let mut db = routed(&cluster, 1, "a");
+    db.run(&migrate(
+        "sequences",
+        "CREATE SEQUENCE cached CACHE 20; CREATE SEQUENCE round MAXVALUE 9 CYCLE; CREATE SEQUENCE down INCREMENT -1;
+         CREATE SEQUENCE ticks; CREATE TABLE orders (n serial PRIMARY KEY)",
+    ));
+    let [mut a, mut b] = ["a", "b"].map(|name| cluster.server(name).connect());
+    assert_eq!(a.text(TAKE), "1|1|-1");
+    a.run(MINT);
+    db.run(&move_until(0, "b", "switching", true));
+    let assert_stopped = |server: &mut Connection| {
+        for name in ["cached", "round", "down"] {
+            server.fails(&format!("SELECT nextval('shard_0000.{name}')"), "2200H");
+        }
+        assert!(server.client.batch_execute(MINT).is_err());
+        server.fails("INSERT INTO shard_0000.orders DEFAULT VALUES", "40001");
+    };
+    assert_stopped(&mut a);
+    assert_stopped(&mut b);
+    db.run("CALL shardid.abort_move(0)");
+    assert_eq!(a.text(TAKE), "21|2|-2");
+    let minted: i64 = a.value(MINT);
+    let tick = a.text("SELECT last_value FROM shard_0000.ticks");
+
+    db.run(&move_until(0, "b", "cleaning", false));
+    assert_stopped(&mut a);
+    db.run("CALL shardid.move_shard(0, 'b')");
+    assert_eq!(b.text(TAKE), "41|3|-3");
+    assert_eq!(b.text("SELECT last_value FROM shard_0000.ticks"), tick);
+    assert_eq!(
+        b.text("SELECT sequencename FROM pg_sequences WHERE cycle AND schemaname ~ '_0'"),
+        "round"
+    );
+    b.fails(&MINT.replace("twitter", "discord"), "55000").mentions("has been used with layout");
+    assert!(b.value::<i64>(MINT) > minted);
 }

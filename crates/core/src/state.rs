@@ -49,12 +49,14 @@ stored_enum! {
     MoveStep {
         Preparing = "preparing",
         Copying = "copying",
+        /// The rows are there: build the indexes, and validate the constraints.
+        Building = "building",
         Verifying = "verifying",
         Switching = "switching",
         Opening = "opening",
         Cleaning = "cleaning",
         Done = "done",
-        /// A replication slot is lost: drop the copy, and prepare again.
+        /// The copy cannot be finished, as when its slot is lost: drop it, and prepare again.
         Restarting = "restarting",
         Aborting = "aborting",
         Aborted = "aborted",
@@ -69,6 +71,11 @@ impl MoveStep {
     /// Whether the move has passed the point of no return, so that the target owns the shard.
     pub fn has_switched(self) -> bool {
         matches!(self, Self::Opening | Self::Cleaning | Self::Done)
+    }
+
+    /// Whether the target is to follow the source's changes at this step.
+    pub fn replicates(self) -> bool {
+        matches!(self, Self::Copying | Self::Building | Self::Verifying | Self::Switching)
     }
 
     /// Whether a move that stops here can leave its shard refusing writes.
@@ -92,7 +99,7 @@ mod tests {
         assert_eq!(states, ["active", "creating", "handover"]);
         assert_eq!(
             steps_that(|_| true),
-            "preparing copying verifying switching opening cleaning done restarting aborting aborted"
+            "preparing copying building verifying switching opening cleaning done restarting aborting aborted"
         );
     }
 

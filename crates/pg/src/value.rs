@@ -61,6 +61,12 @@ impl From<Shard> for Value {
     }
 }
 
+impl From<&[Shard]> for Value {
+    fn from(shards: &[Shard]) -> Self {
+        Self::Ints(shards.iter().map(|shard| shard.number().into()).collect())
+    }
+}
+
 impl From<&[i64]> for Value {
     fn from(numbers: &[i64]) -> Self {
         Self::Ints(numbers.into())

@@ -203,7 +203,7 @@ fn create_assigned(assigned: &[&Placement]) -> usize {
             let connection = Connection::to(&server);
             membership::send_map(&server, &connection);
             if shards.contains(&Shard::ZERO) {
-                transfer::copy_spent_ranges(Shard::ZERO, &Connection::InProcess, &connection);
+                transfer::copy_spent_ranges(&[Shard::ZERO], &Connection::InProcess, &connection);
             }
             work.push((connection, calls::create(&shards, tick, &history), shards));
         }

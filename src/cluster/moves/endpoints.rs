@@ -1,35 +1,60 @@
 //! The connections to a move's source and target. This database too is reached over one: a
 //! step's own transaction must hold nothing that replication waits for.
 
+use std::ops::Deref;
+
 use shardid_core::server::ServerName;
 
-use crate::catalog::Move;
+use super::group::Group;
 use crate::cluster::rpc::Connection;
 
-/// Both ends must print a value alike. Once `deadlock_timeout` has passed, a lock request cancels
-/// the autovacuum that is in its way.
+/// Both ends must print a value alike, and read `pg_dump`'s strings. Once `deadlock_timeout` has
+/// passed, a lock request cancels the autovacuum that is in its way.
 const SETTINGS: &str = "
     SET timezone = 'UTC'; SET datestyle = 'ISO, YMD'; SET intervalstyle = postgres; SET extra_float_digits = 3;
     SET bytea_output = hex; SET lc_monetary = 'C'; SET quote_all_identifiers = off; SET row_security = off;
-    SET jit = off; SET deadlock_timeout = '30ms'";
+    SET standard_conforming_strings = on; SET jit = off; SET deadlock_timeout = '30ms'; SET lock_timeout = 0";
 
-/// The first half of an advisory lock's key, of which the shard is the second.
+/// The first half of an advisory lock's key, of which the group's first shard is the second.
 const LOCK_CLASS: i32 = i32::from_be_bytes(*b"shrd");
 
-pub fn source(current: &Move) -> Connection {
-    connect_exclusively(current, &current.source)
+pub struct Endpoint {
+    pub name: ServerName,
+    connection: Connection,
 }
 
-pub fn target(current: &Move) -> Connection {
-    connect_exclusively(current, &current.target)
+impl Endpoint {
+    pub fn major_version(&self) -> i64 {
+        self.row("SELECT current_setting('server_version_num')::bigint / 10000", &[])
+    }
+}
+
+impl Deref for Endpoint {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.connection
+    }
+}
+
+pub fn source(group: &Group) -> Endpoint {
+    connect_exclusively(group, group.source())
+}
+
+pub fn target(group: &Group) -> Endpoint {
+    connect_exclusively(group, group.target())
+}
+
+pub fn both(group: &Group) -> (Endpoint, Endpoint) {
+    (source(group), target(group))
 }
 
 /// A coordinator that died may have left a statement running, which must not commit after ours.
 /// Steps take turns, so whoever still holds the lock after a moment is such a leftover.
-fn connect_exclusively(current: &Move, server: &ServerName) -> Connection {
-    let (connection, shard) = (Connection::separate(server), current.shard);
+fn connect_exclusively(group: &Group, server: &ServerName) -> Endpoint {
+    let (connection, shard) = (Connection::separate(server), group.first().shard);
     if !connection.holds("SELECT current_setting('is_superuser') = 'on'", &[]) {
-        current
+        group
             .refusal(&format!("the login on server \"{server}\" is not a superuser"))
             .hint("Logical replication needs one. Give another login to shardid.add_server.")
             .raise();
@@ -46,5 +71,5 @@ fn connect_exclusively(current: &Move, server: &ServerName) -> Connection {
                AND granted AND datname = current_database()"
         ));
     }
-    connection
+    Endpoint { name: server.clone(), connection }
 }

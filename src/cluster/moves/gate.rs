@@ -7,16 +7,19 @@
 use shardid_core::id::Shard;
 use shardid_pg::error::{Error, RETRY};
 
-use super::objects::{self, Kind};
-use crate::catalog::{Move, Placement};
-use crate::cluster::rpc::Connection;
+use super::endpoints::Endpoint;
+use super::group::Group;
+use super::objects::{Contents, Kind};
+use super::waits::{self, Excludes};
+use crate::catalog::Placement;
 use crate::generator::shards;
 use crate::pg::relation::{self, Lock};
 
 /// A statement's trigger misses a write that comes through the table's parent or from
-/// replication. A row's misses a statement that finds no row, because only the new owner has it.
+/// replication. A row's misses a statement that finds no row, because only the new owner has it,
+/// and comes after a default has failed on a stopped sequence.
 const TRIGGERS: [(&str, &str, &str); 2] = [
-    ("shardid_gate", "UPDATE OR DELETE OR TRUNCATE", "STATEMENT"),
+    ("shardid_gate", "INSERT OR UPDATE OR DELETE OR TRUNCATE", "STATEMENT"),
     ("shardid_row_gate", "INSERT OR UPDATE OR DELETE", "ROW"),
 ];
 
@@ -51,8 +54,8 @@ pub(super) enum Stops {
 }
 
 /// A table at a time, so that no writer of two is caught between them.
-pub(super) fn add(server: &Connection, current: &Move, stops: Stops) {
-    for relation in objects::relations(server, current) {
+pub(super) fn add(server: &Endpoint, contents: &Contents, stops: Stops) {
+    for relation in &contents.relations {
         let triggers = match relation.kind {
             Kind::Table => &TRIGGERS[..],
             Kind::PartitionedTable => &TRIGGERS[..1],
@@ -60,34 +63,35 @@ pub(super) fn add(server: &Connection, current: &Move, stops: Stops) {
         };
         let table = &relation.name;
         let statements = triggers.iter().map(|(name, events, level)| {
-            let always = format!("ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {name}");
+            let always = format!("ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {name};");
             format!(
                 "CREATE OR REPLACE TRIGGER {name} BEFORE {events} ON {table}
                  FOR EACH {level} EXECUTE FUNCTION shardid.gate(); {}",
                 if stops == Stops::Everyone { &always } else { "" }
             )
         });
-        server.run_with_lock_retry(table, &statements.collect::<Vec<_>>().join("; "));
+        if relation.gates_always_enabled < triggers.len() {
+            let sql: String = statements.collect();
+            waits::run_locking(server, &[relation.oid], Excludes::Writers, &sql);
+        }
     }
 }
 
-pub(super) fn remove(server: &Connection, current: &Move) {
-    for relation in objects::relations(server, current).iter().filter(|it| it.gates > 0) {
+pub(super) fn remove(server: &Endpoint, contents: &Contents) {
+    for relation in contents.relations.iter().filter(|it| it.gates > 0) {
         let table = &relation.name;
         let drops = TRIGGERS.map(|(name, ..)| format!("DROP TRIGGER IF EXISTS {name} ON {table}"));
-        server.run_with_lock_retry(table, &drops.join("; "));
+        waits::run_locking(server, &[relation.oid], Excludes::Everyone, &drops.join("; "));
     }
 }
 
 /// Raises if someone has made a table anew or turned off its gate, since writes could then be lost.
-pub(super) fn require_all(source: &Connection, current: &Move) {
-    let mut relations = objects::relations(source, current).into_iter();
+pub(super) fn require_all(group: &Group, source: &Contents) {
     if let Some(open) =
-        relations.find(|it| it.kind == Kind::Table && it.gates_always_enabled != TRIGGERS.len())
+        source.of_kind(Kind::Table).find(|it| it.gates_always_enabled != TRIGGERS.len())
     {
-        current
-            .refusal(&format!("table {} was created or altered during the move", open.name))
-            .hint(format!("Abort the move, and begin it again: {}", current.abort_command()))
+        group
+            .spoilt(&format!("table {} was created or altered during the move", open.name))
             .raise();
     }
 }

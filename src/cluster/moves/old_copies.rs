@@ -7,33 +7,38 @@ use shardid_core::state::ShardState;
 use shardid_pg::error::Error;
 use shardid_pg::spi::{self, quote_identifier, quote_literal};
 
+use super::group::Group;
 use super::objects;
 use crate::catalog::Move;
 use crate::cluster::rpc::Connection;
 
-/// Puts the source's copy out of reach, and returns its new name.
-pub(super) fn retire(current: &Move, source: &Connection) -> String {
-    let (shard, schema) = (current.shard, current.shard.schema_name());
-    let old_copy = format!("{schema}_moved_{}", current.id);
-    if objects::has_sentinel(source, current) {
-        let grantees: Vec<String> = source.rows(
-            "SELECT DISTINCT coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC')
-             FROM pg_namespace, aclexplode(coalesce(nspacl, acldefault('n', nspowner))) WHERE nspname = $1",
-            &[(&schema).into()],
-        );
-        let revokes: String = grantees
-            .iter()
-            .map(|role| format!("; REVOKE ALL ON SCHEMA {old_copy} FROM {role} CASCADE"))
-            .collect();
-        source.run(&format!(
-            "UPDATE shardid.shard_map SET server = {}, state = '{}' WHERE shard = {shard};
-             DELETE FROM shardid.shard_versions WHERE shard = {shard};
-             ALTER SCHEMA {schema} RENAME TO {old_copy}{revokes}",
-            quote_literal(current.target.on_data_server()),
-            ShardState::Active
-        ));
+pub(super) fn name(member: &Move) -> String {
+    format!("{}_moved_{}", member.shard.schema_name(), member.id)
+}
+
+/// Puts the source's copies out of reach.
+pub(super) fn retire(group: &Group, source: &Connection) {
+    if objects::has_sentinel(source, group) {
+        source.run(&group.members.iter().map(|it| retirement(it, source)).collect::<String>());
     }
-    old_copy
+}
+
+fn retirement(member: &Move, source: &Connection) -> String {
+    let (shard, schema, old_copy) = (member.shard, member.shard.schema_name(), name(member));
+    let grantees: Vec<String> = source.rows(
+        "SELECT DISTINCT coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC')
+         FROM pg_namespace, aclexplode(coalesce(nspacl, acldefault('n', nspowner))) WHERE nspname = $1",
+        &[(&schema).into()],
+    );
+    let revoke = |role: &String| format!("REVOKE ALL ON SCHEMA {old_copy} FROM {role} CASCADE;");
+    format!(
+        "UPDATE shardid.shard_map SET server = {}, state = '{}' WHERE shard = {shard};
+         DELETE FROM shardid.shard_versions WHERE shard = {shard};
+         ALTER SCHEMA {schema} RENAME TO {old_copy}; {}",
+        quote_literal(member.target.on_data_server()),
+        ShardState::Active,
+        grantees.iter().map(revoke).collect::<String>()
+    )
 }
 
 /// Drops one old copy of this shard, or of any, and says whether there was one.
@@ -43,7 +48,7 @@ pub fn drop_one(shard: Option<Shard>) -> bool {
     let (source, schema) =
         (Connection::separate(&done.source), done.old_copy.as_deref().unwrap_or_default());
     if source.holds("SELECT to_regnamespace($1) IS NOT NULL", &[schema.into()]) {
-        if let Some(dependency) = objects::outside_dependency(&source, &done, schema) {
+        if let Some(dependency) = objects::outside_dependency(&source, schema) {
             Error::new(
                 ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
                 format!("cannot drop schema {schema} on server \"{}\": {dependency}", done.source),

@@ -1,127 +1,128 @@
-//! What is checked before a move changes anything.
+//! What is checked of the shards before a move changes anything.
 
+use std::collections::BTreeMap;
+
+use pgrx::PgSqlErrorCode::ERRCODE_WARNING;
+use shardid_pg::error::Error;
 use shardid_pg::subtransaction::attempt;
 
-use super::{endpoints, fence, objects, schema_copy};
-use crate::catalog::Move;
-use crate::cluster::rpc::{self, Connection, calls, foreign};
+use super::endpoints::{self, Endpoint};
+use super::group::Group;
+use super::objects::{self, Contents};
+use super::{requirements, schema_copy};
+use crate::cluster::routers::route_check;
 use crate::cluster::shards::membership;
 
-pub fn require_movable(planned: &Move) {
-    let (source, target) = (endpoints::source(planned), endpoints::target(planned));
-    require_settings(planned, &source, &target);
-    require_agreement(planned, &source, &target);
-    require_same_access(planned);
-    let mut obstacles: Vec<(String, String)> =
-        source.rows(include_str!("obstacles.sql"), &objects::parameters(planned));
-    if let Some((problem, remedy)) = obstacles.pop() {
-        planned.refusal(&problem).hint(remedy).raise();
-    }
-    let schema = planned.shard.schema_name();
-    if let Some(dependency) = objects::outside_dependency(&source, planned, &schema) {
-        planned
-            .refusal(&dependency)
-            .hint("It would go on using the old copy. Drop it, or point it at a router.")
-            .raise();
-    }
-    membership::send_map(&planned.target, &target);
-    // A rehearsal finds what the target lacks, such as a role or an extension.
-    target.run("BEGIN");
-    require_way_to_source(planned, &source, &target);
-    schema_copy::build(planned, &source, &target);
-    target.run("ROLLBACK");
+pub fn require_movable(planned: &Group) {
+    let (source, target) = endpoints::both(planned);
+    requirements::require_all(planned, &source, &target);
+    let contents = Contents::read(&source, planned);
+    require_no_obstacle(planned, &source, &target, &contents);
+    require_self_contained(planned, &source, &target);
+    require_sound_expressions(planned, &source, &contents);
+    membership::send_map(planned.target(), &target);
+    rehearse(planned, &source, &target, &contents);
+    warn_of_other_replication(&source, &target, &contents);
 }
 
-fn require_settings(planned: &Move, source: &Connection, target: &Connection) {
-    const SLOTS: &str = "SELECT count(*) FROM pg_replication_slots";
-    const SENDERS: &str = "SELECT count(*) FROM pg_stat_replication";
-    const WORKERS: &str = "SELECT count(pid) FROM pg_stat_subscription";
-    const COPIERS: &str = "max_sync_workers_per_subscription";
-    let Move { source: from, target: to, .. } = planned;
-    if !source.holds("SELECT current_setting('wal_level') = 'logical'", &[]) {
-        planned
-            .refusal(&format!("wal_level is not logical on server \"{from}\""))
-            .hint("Run there, then restart it: ALTER SYSTEM SET wal_level = logical;")
-            .raise();
+fn require_no_obstacle(planned: &Group, source: &Endpoint, target: &Endpoint, contents: &Contents) {
+    const MONEY: &str = "
+        SELECT CASE WHEN reset_val ~ '^(C|POSIX)([.]|$)' THEN 'C' ELSE split_part(reset_val, '.', 1) END
+        FROM pg_settings WHERE name = 'lc_monetary'";
+    let [here, there] = [source, target].map(|server| server.row::<String>(MONEY, &[]));
+    let parameters = [&contents.parameters()[..], &[(here != there).into()]].concat();
+    let obstacles: Vec<(String, String)> = source.rows(include_str!("obstacles.sql"), &parameters);
+    if let Some((problem, remedy)) = obstacles.first() {
+        planned.refusal(problem).hint(remedy).raise();
     }
-    let limit = |server: &Connection, setting: &str| -> i64 {
-        server.row("SELECT current_setting($1)::bigint", &[setting.into()])
-    };
-    // One for the changes, and one for each table that is being copied.
-    let streams = 1 + limit(target, COPIERS);
-    for (name, server, setting, in_use, needed) in [
-        (from, source, "max_replication_slots", source.row(SLOTS, &[]), streams),
-        (from, source, "max_wal_senders", source.row(SENDERS, &[]), streams),
-        (to, target, COPIERS, 0, 1),
-        (to, target, "max_logical_replication_workers", target.row::<i64>(WORKERS, &[]), 2),
-    ] {
-        let lacking = needed + in_use - limit(server, setting);
-        if lacking > 0 {
+}
+
+fn require_self_contained(planned: &Group, source: &Endpoint, target: &Endpoint) {
+    for schema in planned.shards().iter().map(|shard| shard.schema_name()) {
+        if let Some(dependency) = objects::outside_dependency(source, &schema) {
             planned
-                .refusal(&format!("{setting} is too low on server \"{name}\""))
-                .hint(format!("Raise it by {lacking}."))
+                .refusal(&dependency)
+                .hint("It would go on using the old copy. Drop it, or point it at a router.")
+                .raise();
+        }
+        if target.holds("SELECT to_regnamespace($1) IS NOT NULL", &[(&schema).into()]) {
+            planned
+                .refusal(&format!("schema {schema} already exists there"))
+                .hint("It is not the shard. Rename it or drop it.")
                 .raise();
         }
     }
 }
 
-fn require_agreement(planned: &Move, source: &Connection, target: &Connection) {
-    for (subject, query) in [
-        ("epoch", "SELECT shardid.epoch()::text"),
-        ("shard count", "SELECT shard_count::text FROM shardid.config"),
-        ("encoding", "SELECT getdatabaseencoding()"),
-        ("version of shardid", rpc::EXTENSION_VERSION),
-    ] {
-        let [here, there] = [source, target].map(|server| {
-            server.rows::<Option<String>>(query, &[]).pop().flatten().unwrap_or("none".into())
-        });
-        if here != there {
-            planned
-                .refusal(&format!(
-                    "the {subject} is {here} on the source and {there} on the target"
-                ))
-                .raise();
-        }
-    }
-    if !fence::is_owner(source, planned.shard) || fence::is_owner(target, planned.shard) {
-        planned
-            .refusal("the servers disagree about its owner")
-            .hint("Run: SELECT * FROM shardid.doctor();")
-            .raise();
-    }
-}
-
-/// A role that reaches the shard through a router today must not lose it.
-fn require_same_access(planned: &Move) {
-    let [here, there] = [&planned.source, &planned.target].map(foreign::mapped_roles);
-    if let Some(role) =
-        here.iter().find(|role| !there.contains(role) && !there.contains(&"public".into()))
+/// A check that reads the clock may no longer hold, and a function may need a `search_path`.
+fn require_sound_expressions(planned: &Group, source: &Endpoint, contents: &Contents) {
+    let parameters = [&contents.parameters()[..], &[route_check::PREFIX.into()]].concat();
+    for (what, query) in
+        source.rows::<(String, String)>(include_str!("expressions.sql"), &parameters)
     {
-        planned
-            .refusal(&format!("role \"{role}\" has no user mapping for it"))
-            .hint(format!("Run: {}", foreign::grant_command(role)))
-            .raise();
+        match attempt(|| source.holds(&query, &[])) {
+            Ok(false) => {}
+            Ok(true) => planned
+                .refusal(&format!("{what} no longer holds for some of its rows"))
+                .hint("The target would turn them away. In a migration, drop it and add it again as NOT VALID.")
+                .raise(),
+            Err(error) => planned
+                .refusal(&format!("{what} fails as replication would run it"))
+                .detail(error.summary())
+                .hint("Replication has no search_path. Declare each function with SET search_path FROM CURRENT.")
+                .raise(),
+        }
     }
 }
 
-fn require_way_to_source(planned: &Move, source: &Connection, target: &Connection) {
-    let hint = if planned.source.is_local() {
-        "Say how other servers reach this one: SELECT shardid.set_local_address(host, port, username, password);"
-    } else {
-        "Give shardid.add_server an address that works from every server."
+/// Finds what the target lacks, such as a role or an extension, or has in another form.
+fn rehearse(planned: &Group, source: &Endpoint, target: &Endpoint, contents: &Contents) {
+    const HINT: &str = "Give the target what the shard uses. For what all servers share, there is shardid.migrate_servers.";
+    let shared = |server: &Endpoint, contents: &Contents| -> BTreeMap<String, String> {
+        server
+            .rows(include_str!("shared_objects.sql"), &contents.parameters())
+            .into_iter()
+            .collect()
     };
-    let probe = calls::probe(&foreign::connection_string(&planned.source));
-    let found = attempt(|| target.call(&probe)).unwrap_or_else(|error| {
-        let name = planned.source.on_data_server();
-        error
-            .about(&format!("cannot reach server \"{name}\" from the target"))
-            .or_hint(hint)
-            .raise()
-    });
-    if found != source.call(&calls::identity()) {
-        planned
-            .refusal("from there, the source's address leads to another database")
-            .hint(hint)
-            .raise();
+    let script = schema_copy::read(planned, source, target, contents);
+    target.run("BEGIN");
+    schema_copy::restore(
+        planned,
+        target,
+        &[script.tables, script.keys, script.rest].concat(),
+        HINT,
+    );
+    let there = shared(target, &Contents::read(target, planned));
+    target.run("ROLLBACK");
+    for (name, definition) in shared(source, contents) {
+        if there.get(&name).is_some_and(|other| *other != definition) {
+            planned.refusal(&format!("{name} is not the same there")).hint(HINT).raise();
+        }
+    }
+}
+
+fn warn_of_other_replication(source: &Endpoint, target: &Endpoint, contents: &Contents) {
+    const OF_SOURCE: &str = "
+        SELECT format('publication %I', pubname) FROM pg_publication_tables
+        WHERE schemaname IN (SELECT nspname FROM pg_namespace WHERE oid = ANY ($1::oid[]))
+        UNION
+        SELECT format('subscription %I', subname) FROM pg_subscription_rel JOIN pg_subscription s ON s.oid = srsubid
+        WHERE srrelid = ANY ($2::oid[])";
+    const OF_TARGET: &str = "SELECT quote_ident(pubname) FROM pg_publication WHERE puballtables";
+    let (from, to) = (&source.name, &target.name);
+    for name in source.rows::<String>(OF_SOURCE, &contents.parameters()) {
+        Error::new(ERRCODE_WARNING, format!("{name} on server \"{from}\" will not follow the tables that move"))
+            .hint(format!("Set it up on server \"{to}\" too. One for all tables also carries the move's own, named shardid_move_..."))
+            .warn();
+    }
+    for name in target.rows::<String>(OF_TARGET, &[]) {
+        Error::new(
+            ERRCODE_WARNING,
+            format!(
+                "publication {name} on server \"{to}\" will send the rows that move as new ones"
+            ),
+        )
+        .hint("It is for all tables, so it also carries the move's own, named shardid_move_...")
+        .warn();
     }
 }

@@ -1,96 +1,64 @@
-//! Making the target's copy of a shard like the source's, in all but its rows.
+//! Giving the target the source's schemas as `pg_dump` finds them.
 
-use std::collections::BTreeSet;
+use shardid_core::key;
+use shardid_pg::subtransaction::attempt;
 
-use super::objects::{self, Kind};
-use crate::catalog::{Migration, Move, Router};
-use crate::cluster::rewind::transfer;
-use crate::cluster::routers::route_check;
-use crate::cluster::rpc::{Connection, calls};
+use super::dump::Script;
+use super::endpoints::Endpoint;
+use super::group::Group;
+use super::objects::Contents;
+use crate::cluster::rpc::{calls, foreign};
 
-const DIFFERENCES_SHOWN: usize = 5;
+/// What `pg_dump`'s scripts open with, beyond the settings of an endpoint.
+const RESTORING: &str = "
+    SET LOCAL search_path = ''; SET LOCAL check_function_bodies = off; SET LOCAL xmloption = content;
+    SET LOCAL default_tablespace = '';";
 
-pub type Definitions = BTreeSet<String>;
-
-fn major_version(server: &Connection) -> i64 {
-    server.row("SELECT current_setting('server_version_num')::bigint / 10000", &[])
+/// The source's schemas as they are now.
+pub fn read(group: &Group, source: &Endpoint, target: &Endpoint, contents: &Contents) -> Script {
+    const KEYS: &str = "
+        SELECT coalesce((SELECT concat_ws(' ', tableoid, oid) FROM pg_constraint
+                         WHERE (conrelid, conindid) = (indrelid, indexrelid) AND contype IN ('p', 'u')),
+                        concat_ws(' ', 'pg_class'::regclass::oid, indexrelid))
+        FROM pg_index JOIN pg_class t ON t.oid = indrelid
+        WHERE indrelid = ANY ($2::oid[]) AND relkind = 'r' AND (indisprimary OR indisreplident)";
+    const GATES: &str = "
+        SELECT concat_ws(' ', tableoid, oid) FROM pg_trigger WHERE tgrelid = ANY ($2::oid[]) AND tgfoid = 'shardid.gate'::regproc";
+    let [keys, gates] = [KEYS, GATES].map(|query| source.rows(query, &contents.parameters()));
+    let (connection, password) = way_to_source(group);
+    // pg_dump reads no server newer than itself, and writes best for its own.
+    let runner = if target.major_version() >= source.major_version() { target } else { source };
+    let call = calls::dump(&connection, password.as_deref(), &group.shards(), &keys, &gates);
+    let (tables, keys, rest) = runner.call(&call);
+    Script { tables, keys, rest }
 }
 
-/// Builds the empty copy, inside a transaction that is open on the target.
-pub fn build(current: &Move, source: &Connection, target: &Connection) {
-    transfer::copy_spent_ranges(current.shard, source, target);
-    target.call(&calls::receive(current.shard, &Migration::finished()));
-    for router in Router::in_service() {
-        if route_check::all_on(source, &router).iter().any(|check| check.shard == current.shard) {
-            target.run(&route_check::add_statement(&router, current.shard));
-        }
+/// A connection string that has no secret, and the password.
+fn way_to_source(group: &Group) -> (String, Option<String>) {
+    const PRINTING: &str = " -c standard_conforming_strings=on -c lc_monetary=C -c timezone=UTC";
+    let mut options = foreign::connection_options(group.source());
+    let password = options.iter().rfind(|(name, _)| name == "password").map(|it| it.1.clone());
+    options.retain(|(name, _)| !name.ends_with("password"));
+    if let Some((_, settings)) = options.iter_mut().rfind(|(name, _)| name == "options") {
+        *settings += PRINTING;
     }
-    // A script may have inserted rows, which the source has too.
-    let tables = objects::names_of(Kind::Table, target, current);
-    if !tables.is_empty() {
-        target.run(&format!(
-            "SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL session_replication_role = replica; TRUNCATE {}",
-            tables.join(", ")
-        ));
+    (foreign::join_options(&options), password)
+}
+
+pub fn fingerprint(script: &Script) -> i64 {
+    key::of([&script.tables, &script.keys, &script.rest].map(String::as_str).concat().as_bytes())
+}
+
+/// Runs part of a script, inside a transaction that is open on the target.
+pub fn restore(group: &Group, target: &Endpoint, part: &str, hint: &str) {
+    // The script grants what a new object lacks, and takes no default privileges into account.
+    let defaults: Vec<(String, String)> = target.rows(include_str!("default_privileges.sql"), &[]);
+    let suspend: String = defaults.iter().map(|it| it.0.as_str()).collect();
+    let resume: String = defaults.iter().rev().map(|it| it.1.as_str()).collect();
+    let script = format!(
+        "{RESTORING} {suspend}\n{part}\n{resume} SET LOCAL search_path = pg_catalog, pg_temp"
+    );
+    if let Err(error) = attempt(|| target.run(&script)) {
+        error.about(&group.failure()).hint(hint).raise();
     }
-    require_alike(current, source, target);
-    copy_rights(current, source, target);
-}
-
-pub fn definitions(server: &Connection, current: &Move) -> Definitions {
-    server
-        .rows(include_str!("definitions.sql"), &objects::parameters(current))
-        .into_iter()
-        .collect()
-}
-
-/// Returns the source's definitions.
-pub fn require_alike(current: &Move, source: &Connection, target: &Connection) -> Definitions {
-    let (found, built) = (definitions(source, current), definitions(target, current));
-    // Each major version prints a view's query in its own way.
-    let compares_rules = major_version(source) == major_version(target);
-    let extra = found.difference(&built).map(|line| ("Only the shard has", line));
-    let missing = built.difference(&found).map(|line| ("The shard lacks", line));
-    let differences: Vec<String> = (extra.chain(missing))
-        .filter(|(_, line)| compares_rules || !line.starts_with("CREATE RULE \"_RETURN\""))
-        .map(|(side, line)| format!("{side}: {line}"))
-        .take(DIFFERENCES_SHOWN)
-        .collect();
-    if !differences.is_empty() {
-        current
-            .refusal("it differs from what its migrations build")
-            .detail(differences.join("\n"))
-            .hint("Undo the change, or put it in a migration that is harmless to repeat, as with IF NOT EXISTS.")
-            .raise();
-    }
-    found
-}
-
-/// An owner or a privilege.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Right {
-    /// `None` for an owner.
-    revoke: Option<String>,
-    grant: String,
-}
-
-pub fn copy_rights(current: &Move, source: &Connection, target: &Connection) {
-    let knows_maintain = major_version(source).min(major_version(target)) >= 17;
-    let parameters = [&objects::parameters(current)[..], &[knows_maintain.into()]].concat();
-    let read = |server: &Connection| -> BTreeSet<Right> {
-        let rows = server.rows(include_str!("rights.sql"), &parameters);
-        rows.into_iter().map(|(grant, revoke)| Right { revoke, grant }).collect()
-    };
-    let run = |statements: Vec<&str>| {
-        if !statements.is_empty() {
-            target.run(&statements.join("; "));
-        }
-    };
-    // Owners first, since a new owner takes over the old one's privileges. Then revoking,
-    // since that on a table also takes away those on its columns.
-    let wanted = read(source);
-    let is_owner = |it: &&Right| it.revoke.is_none();
-    run(wanted.difference(&read(target)).filter(is_owner).map(|it| &*it.grant).collect());
-    run(read(target).difference(&wanted).filter_map(|it| it.revoke.as_deref()).collect());
-    run(wanted.difference(&read(target)).map(|it| &*it.grant).collect());
 }

@@ -1,26 +1,9 @@
 //! What a move's target does in its own backend.
 
-use shardid_core::id::Shard;
-use shardid_pg::error::{Error, OrRaise, WRONG_STATE};
+use shardid_pg::error::OrRaise;
 use shardid_pg::spi::{quote_identifier, quote_literal};
 
-use crate::catalog::{Migration, Placement, map};
-use crate::cluster::migrations::shard::Replay;
 use crate::cluster::rpc::{Connection, calls, foreign};
-use crate::cluster::shards::objects;
-
-/// A script may mint, so this database owns the shard while they run. Nobody else ever sees that.
-pub fn receive(shard: Shard, history: &[Migration]) {
-    if objects::has_schema(shard) {
-        Error::new(WRONG_STATE, format!("schema {} already exists", shard.schema_name()))
-            .hint("It is not the shard. Rename it or drop it.")
-            .raise();
-    }
-    let elsewhere = Placement::require(shard);
-    objects::create(shard, None);
-    Replay::of(history).run_in(shard);
-    map::place(shard, &elsewhere.server, elsewhere.state);
-}
 
 /// The identity of the database that a connection string leads to. The caller rolls back.
 pub fn probe(connection_string: &str) -> String {

@@ -7,93 +7,106 @@ use shardid_pg::spi::quote_literal;
 use shardid_pg::subtransaction::attempt;
 use shardid_pg::wait;
 
-use super::{endpoints, fence, gate, objects, old_copies, subscription};
-use crate::catalog::Move;
-use crate::cluster::rpc::Connection;
+use super::endpoints::{self, Endpoint};
+use super::group::Group;
+use super::objects::{self, Contents};
+use super::waits::{self, Excludes};
+use super::{fence, gate, lookups, old_copies, receipt, subscription};
 use crate::cluster::shards::membership;
 
-pub fn clean(current: &Move) -> MoveStep {
-    // First, since until it is renamed the old copy serves stale reads.
-    let source = endpoints::source(current);
-    let old_copy = old_copies::retire(current, &source);
-    tidy_new_owner(current);
-    unpublish(current, &source, &old_copy);
+pub fn clean(group: &Group) -> MoveStep {
+    // First, since until they are renamed the old copies serve stale reads.
+    let source = endpoints::source(group);
+    old_copies::retire(group, &source);
+    // Before anything that may have to wait, since the slot keeps the source's WAL.
+    let target = endpoints::target(group);
+    subscription::remove(&target, group);
+    unpublish(group, &source, &old_copies::name(group.first()));
+    tidy_new_owner(group, &target);
     membership::broadcast_map();
-    current.set_old_copy(Some(&old_copy));
-    current.report(&format!("done, and the old copy is schema {old_copy}"));
+    for member in &group.members {
+        member.set_old_copy(Some(&old_copies::name(member)));
+    }
+    group.report("done");
     MoveStep::Done
 }
 
-pub fn clean_without_source(current: &Move) -> MoveStep {
-    tidy_new_owner(current);
+pub fn clean_without_source(group: &Group) -> MoveStep {
+    let target = endpoints::target(group);
+    subscription::remove(&target, group);
+    tidy_new_owner(group, &target);
     MoveStep::Done
 }
 
-fn tidy_new_owner(current: &Move) {
-    let target = endpoints::target(current);
-    subscription::remove(&target, current);
-    let drop = format!("DROP TABLE IF EXISTS {}", current.sentinel());
-    target.run_with_lock_retry("the sentinel table", &drop);
-    gate::remove(&target, current);
+fn tidy_new_owner(group: &Group, target: &Endpoint) {
+    let contents = Contents::read(target, group);
+    lookups::check_as_usual(target, &contents);
+    gate::remove(target, &contents);
+    target.run(&format!("DROP TABLE IF EXISTS {}, {}", group.sentinel(), receipt::table(group)));
 }
 
 /// The source is restored even if the target is down.
-pub fn abort(current: &Move) -> MoveStep {
-    shardid_remote::scope(|| fence::lift(&endpoints::source(current), current.shard));
-    let emptied = attempt(|| empty_target(current));
-    abort_without_target(current);
-    if let Err(error) = emptied {
-        error
-            .about(&format!("shard {} is back in service, but its copy is not dropped", current.shard))
+pub fn abort(group: &Group) -> MoveStep {
+    shardid_remote::scope(|| fence::lift(&endpoints::source(group), group));
+    let emptied = attempt(|| empty_target(group));
+    abort_without_target(group);
+    match emptied {
+        Err(error) if error.is_lock_conflict() => error.raise(),
+        Err(error) => error
+            .about(&format!("{} is back in service, but its copy is not dropped", group.describe()))
             .hint(format!(
                 "When it is back, run: {} If it is lost, remove it: SELECT shardid.remove_server({});",
-                current.remedy(),
-                quote_literal(&current.target)
+                group.first().remedy(),
+                quote_literal(group.target())
             ))
-            .raise();
+            .raise(),
+        Ok(()) => group.report("aborted"),
     }
-    current.report("aborted");
     MoveStep::Aborted
 }
 
-pub fn restart(current: &Move) -> MoveStep {
-    empty_target(current);
-    abort_without_target(current);
-    current.report("a replication slot is lost, so the copy starts again");
+pub fn restart(group: &Group) -> MoveStep {
+    empty_target(group);
+    abort_without_target(group);
+    group.report("the copy cannot be finished, as when its slot is lost, so it starts again");
     MoveStep::Preparing
 }
 
-fn empty_target(current: &Move) {
-    let target = endpoints::target(current);
-    subscription::remove(&target, current);
-    // A schema without the sentinel is not this move's.
-    if objects::has_sentinel(&target, current) {
-        let schema = current.shard.schema_name();
-        target.run_with_lock_retry("the copy", &format!("DROP SCHEMA {schema} CASCADE"));
+fn empty_target(group: &Group) {
+    let target = endpoints::target(group);
+    subscription::remove(&target, group);
+    // Schemas without the sentinel are not this move's.
+    if objects::has_sentinel(&target, group) {
+        let schemas: Vec<String> = group.shards().iter().map(|it| it.schema_name()).collect();
+        let drop = format!("DROP SCHEMA IF EXISTS {} CASCADE", schemas.join(", "));
+        let tables = Contents::read(&target, group).oids();
+        waits::run_locking(&target, &tables, Excludes::Everyone, &drop);
     }
 }
 
-pub fn abort_without_target(current: &Move) -> MoveStep {
-    let source = endpoints::source(current);
-    fence::lift(&source, current.shard);
-    unpublish(current, &source, &current.shard.schema_name());
-    gate::remove(&source, current);
+pub fn abort_without_target(group: &Group) -> MoveStep {
+    let source = endpoints::source(group);
+    fence::lift(&source, group);
+    unpublish(group, &source, &group.first().shard.schema_name());
+    gate::remove(&source, &Contents::read(&source, group));
     MoveStep::Aborted
 }
 
-fn unpublish(current: &Move, source: &Connection, schema: &str) {
+fn unpublish(group: &Group, source: &Endpoint, schema: &str) {
     const DROP_SLOTS: [&str; 2] = [
         "SELECT count(pg_terminate_backend(active_pid)) FROM pg_replication_slots WHERE slot_name = $1 OR slot_name LIKE $2",
         "SELECT count(pg_drop_replication_slot(slot_name)) FROM pg_replication_slots WHERE slot_name = $1 OR slot_name LIKE $2",
     ];
-    let name = &current.name;
-    let slots = [name.into(), current.sync_slots.as_deref().unwrap_or_default().into()];
+    let name = group.name();
+    let slots = [name.into(), group.first().sync_slots.as_deref().unwrap_or_default().into()];
     // A slot is in use until its sender has exited.
-    wait::poll(None, || match attempt(|| DROP_SLOTS.map(|sql| source.row::<i64>(sql, &slots))) {
+    let is_dropped = || match attempt(|| DROP_SLOTS.map(|sql| source.row::<i64>(sql, &slots))) {
         Err(error) if error.is(ERRCODE_OBJECT_IN_USE) || error.is(UNKNOWN_OBJECT) => false,
         Err(error) => error.raise(),
         Ok(_) => true,
-    });
-    let drop = format!("DROP PUBLICATION IF EXISTS {name}; DROP TABLE IF EXISTS {schema}.{name}");
-    source.run_with_lock_retry("the sentinel table", &drop);
+    };
+    if !wait::poll(Some(waits::STEP), is_dropped) {
+        waits::blocked(Some("a WAL sender".into()), &source.name, "let go of its slot");
+    }
+    source.run(&format!("DROP PUBLICATION IF EXISTS {name}; DROP TABLE IF EXISTS {schema}.{name}"));
 }

@@ -30,8 +30,8 @@ pub fn rewind(shard: Shard, first_future_id: Option<i64>) {
             .raise();
     }
 
-    let sequence =
-        lock_retry::here(&format!("shard {shard} and view shardid.spent"), || lock(shard));
+    let locked = format!("shard {shard} and view shardid.spent");
+    let sequence = lock_retry::here_in(&shard.schema_name(), &locked, || lock(shard));
     let scale = shards::prepare(shard);
     let last =
         sequence::inspect(sequence).and_then(|(_, last)| last).unwrap_or(0).min(id::MAX_TICK);

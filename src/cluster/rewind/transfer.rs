@@ -6,9 +6,9 @@ use shardid_pg::error::{Error, WRONG_STATE};
 use crate::catalog::spent::SpentRange;
 use crate::cluster::rpc::Connection;
 
-/// The copy is complete if `source` has stopped minting for the shard, since that stops rewinds too.
-pub fn copy_spent_ranges(shard: Shard, source: &Connection, target: &Connection) {
-    let ranges = ranges_to_copy(shard, source, target);
+/// The copy is complete if `source` has stopped minting for the shards, since that stops rewinds too.
+pub fn copy_spent_ranges(shards: &[Shard], source: &Connection, target: &Connection) {
+    let ranges = ranges_to_copy(shards, source, target);
     if !ranges.is_empty() {
         let inserts: Vec<String> = ranges.into_iter().map(SpentRange::insert_statement).collect();
         target.run(&inserts.join("; "));
@@ -16,13 +16,13 @@ pub fn copy_spent_ranges(shard: Shard, source: &Connection, target: &Connection)
 }
 
 /// Raises if there are some and the target cannot keep them.
-fn ranges_to_copy(shard: Shard, source: &Connection, target: &Connection) -> Vec<SpentRange> {
+fn ranges_to_copy(shards: &[Shard], source: &Connection, target: &Connection) -> Vec<SpentRange> {
     if !keeps_ranges(source) {
         return Vec::new();
     }
-    let query = "SELECT first_id, last_id FROM shardid.spent_ranges WHERE shard = $1";
-    let rows: Vec<(i64, i64)> = source.rows(query, &[shard.into()]);
-    if !rows.is_empty() && !keeps_ranges(target) {
+    let query = "SELECT shard, first_id, last_id FROM shardid.spent_ranges WHERE shard = ANY ($1)";
+    let rows: Vec<(Shard, i64, i64)> = source.rows(query, &[shards.into()]);
+    if let Some((shard, ..)) = rows.first().filter(|_| !keeps_ranges(target)) {
         Error::new(
             WRONG_STATE,
             format!("shard {shard} was rewound, and its new server cannot skip its spent IDs"),
@@ -30,7 +30,8 @@ fn ranges_to_copy(shard: Shard, source: &Connection, target: &Connection) -> Vec
         .hint("On that server, run: ALTER EXTENSION shardid UPDATE;")
         .raise();
     }
-    rows.into_iter().map(|(first_id, last_id)| SpentRange { shard, first_id, last_id }).collect()
+    let range = |(shard, first_id, last_id)| SpentRange { shard, first_id, last_id };
+    rows.into_iter().map(range).collect()
 }
 
 /// Release 0.1.0 does not.

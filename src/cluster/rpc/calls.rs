@@ -78,9 +78,22 @@ pub fn settle() -> Query<()> {
     call("settle", &[])
 }
 
-/// Builds an empty copy of a shard that it does not own yet.
-pub fn receive(shard: Shard, history: &[Migration]) -> Query<()> {
-    call("receive", &[shard.to_string(), names(history), scripts(history)])
+/// Runs its `pg_dump` on a moving group's schemas. `keys` and `gates` are entries of the archive.
+pub fn dump(
+    connection_string: &str,
+    password: Option<&str>,
+    shards: &[Shard],
+    keys: &[String],
+    gates: &[String],
+) -> Query<(String, String, String)> {
+    let arguments = [
+        quote_literal(connection_string),
+        password.map_or("NULL".into(), quote_literal),
+        array_literal(shards, "integer"),
+        array_literal(keys, "text"),
+        array_literal(gates, "text"),
+    ];
+    Query::new(format!("SELECT * FROM shardid.node_dump({})", arguments.join(", ")))
 }
 
 /// The identity of the database that a connection string leads to from there.

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::rc::Rc;
+use std::time::Duration;
 
 use shardid_core::server::ServerName;
 use shardid_pg::error::{Error, OrRaise};
@@ -9,7 +10,7 @@ use shardid_pg::row::{self, FromRow};
 use shardid_pg::subtransaction::attempt;
 use shardid_pg::value::Value;
 use shardid_pg::{plan, spi};
-use shardid_remote::{Link, Options};
+use shardid_remote::{Link, Options, blockers};
 
 use super::foreign;
 use crate::cluster::lock_retry;
@@ -62,9 +63,31 @@ impl Connection {
         self.try_run(sql).or_raise();
     }
 
-    /// Runs statements that lock `what` as one transaction, giving way to traffic.
-    pub fn run_with_lock_retry(&self, what: &str, sql: &str) {
-        lock_retry::retry(what, |timeout| self.run(&format!("{}; {sql}", timeout.statement())));
+    /// Runs statements that lock `table` as one transaction, giving way to traffic.
+    pub fn run_with_lock_retry(&self, table: &str, sql: &str) {
+        const HOLDERS: &str = "
+            SELECT ARRAY(SELECT coalesce(pid, 0)::bigint FROM pg_locks JOIN pg_database d ON d.oid = database
+                         WHERE granted AND datname = current_database() AND relation::regclass::text = $1)";
+        lock_retry::retry_naming(
+            table,
+            || self.oldest_of(HOLDERS, &[table.into()]),
+            |timeout| self.run(&format!("{}; {sql}", timeout.statement())),
+        );
+    }
+
+    /// Describes the oldest transaction among the processes whose IDs a query returns as one array.
+    pub fn oldest_of(&self, processes: &str, parameters: &[Value]) -> Option<String> {
+        self.row::<()>("SELECT pg_stat_clear_snapshot()::text", &[]);
+        let pids: Vec<i64> = self.row(processes, parameters);
+        self.rows(blockers::OLDEST, &[pids[..].into()]).pop()
+    }
+
+    /// Runs `work`, during which another server may take at most `timeout` over any one statement.
+    pub fn within<T>(&self, timeout: Duration, work: impl FnOnce() -> T) -> T {
+        match self {
+            Self::InProcess => work(),
+            Self::Remote(link) => link.within(timeout, work),
+        }
     }
 
     pub fn rows<R: FromRow>(&self, sql: &str, parameters: &[Value]) -> Vec<R> {

@@ -213,6 +213,15 @@ fn pair(option: &str, value: &str) -> String {
 
 /// The libpq connection string with which the current user reaches a server. It holds the password.
 pub fn connection_string(server: &ServerName) -> String {
+    join_options(&connection_options(server))
+}
+
+pub fn join_options(options: &[(String, String)]) -> String {
+    options.iter().map(|(option, value)| pair(option, value)).collect()
+}
+
+/// The parts of `connection_string`. Of two with one name, the later counts.
+pub fn connection_options(server: &ServerName) -> Vec<(String, String)> {
     /// Rows are replicated as text, and PostgreSQL 14 prints them as the source's settings say.
     const EXACT: &str = "-c extra_float_digits=3 -c datestyle=ISO -c intervalstyle=postgres";
     const MAPPING: &str = "
@@ -235,5 +244,5 @@ pub fn connection_string(server: &ServerName) -> String {
     });
     let own = options.iter().rfind(|(option, _)| option == "options").map(|(_, value)| value);
     options.push(("options".into(), format!("{} {EXACT}", own.cloned().unwrap_or_default())));
-    options.iter().map(|(option, value)| pair(option, value)).collect()
+    options
 }
