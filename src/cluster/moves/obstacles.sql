@@ -26,7 +26,7 @@ SELECT format('table %s is unlogged', name) AS problem, format('Run in a migrati
 FROM relations WHERE relkind = 'r' AND relpersistence <> 'p'
 UNION ALL
 SELECT format('table %s has no replica identity', name),
-       format('In a migration, give it a primary key that is not deferrable, or run: ALTER TABLE %I REPLICA IDENTITY FULL;', relname)
+       'In a migration, give it a primary key that is not deferrable. If it has only simple types, REPLICA IDENTITY FULL will do.'
 FROM relations WHERE relkind = 'r' AND relreplident <> 'f' AND pg_get_replica_identity_index(oid) IS NULL
 UNION ALL
 SELECT format('table %s has no primary key, and its column %I of type %s cannot tell its rows apart',

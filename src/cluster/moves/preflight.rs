@@ -13,6 +13,8 @@ use super::{requirements, schema_copy};
 use crate::cluster::routers::route_check;
 use crate::cluster::shards::membership;
 
+const OBSTACLES_SHOWN: usize = 20;
+
 pub fn require_movable(planned: &Group) {
     let (source, target) = endpoints::both(planned);
     requirements::require_all(planned, &source, &target);
@@ -32,8 +34,11 @@ fn require_no_obstacle(planned: &Group, source: &Endpoint, target: &Endpoint, co
     let [here, there] = [source, target].map(|server| server.row::<String>(MONEY, &[]));
     let parameters = [&contents.parameters()[..], &[(here != there).into()]].concat();
     let obstacles: Vec<(String, String)> = source.rows(include_str!("obstacles.sql"), &parameters);
-    if let Some((problem, remedy)) = obstacles.first() {
-        planned.refusal(problem).hint(remedy).raise();
+    if let Some(((problem, remedy), others)) = obstacles.split_first() {
+        let error = planned.refusal(problem).hint(remedy);
+        let others: Vec<String> =
+            others.iter().take(OBSTACLES_SHOWN).map(|(it, _)| format!("Also: {it}.")).collect();
+        if others.is_empty() { error } else { error.detail(others.join("\n")) }.raise();
     }
 }
 
