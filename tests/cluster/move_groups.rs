@@ -18,6 +18,11 @@ fn any_shard_of_a_group_resumes_or_aborts_all_of_it() {
     assert_no_trace_of_a_move(&cluster);
 
     db.run(&drain_until("local", "copying", false));
+    let connection = cluster.server("a").connect().text("SELECT subconninfo FROM pg_subscription");
+    assert!(
+        connection.contains("statement_timeout=0"),
+        "the source's timeout would cancel a long copy"
+    );
     db.run("CALL shardid.move_shard(7, 'a')");
     assert_eq!(db.text(GROUPS), "12");
     db.run("CALL shardid.drain('local')");

@@ -52,6 +52,11 @@ fn a_refused_move_changes_nothing() {
             "DROP SEQUENCE public.s CASCADE",
         ),
         (
+            "CREATE SEQUENCE public.s; CREATE DOMAIN n AS int DEFAULT nextval('public.s'); ALTER TABLE photos ADD n n",
+            "type shard_0001.n takes values from sequence public.s",
+            "DROP DOMAIN n CASCADE; DROP SEQUENCE public.s",
+        ),
+        (
             "CREATE TABLE e (at timestamptz PRIMARY KEY CONSTRAINT ahead CHECK (at >= now())); INSERT INTO e VALUES (now())",
             "ahead of table shard_0001.e no longer holds",
             "DROP TABLE e",
@@ -87,12 +92,12 @@ fn a_refused_move_changes_nothing() {
     db.fails(MOVE, "55000").mentions("epoch");
     a.run("UPDATE shardid.config SET epoch = NULL");
 
-    const SHARED: &str = "CREATE FUNCTION public.unit() RETURNS text LANGUAGE sql AS";
+    const SHARED: &str = "CREATE FUNCTION public.unit() RETURNS text RETURN";
     db.run(&format!(
-        "{SHARED} $$SELECT 'kg'$$; ALTER TABLE shard_0001.photos ALTER caption SET DEFAULT unit()"
+        "{SHARED} 'kg'; ALTER TABLE shard_0001.photos ALTER caption SET DEFAULT unit()"
     ));
     db.fails(MOVE, "42883").mentions("migrate_servers");
-    a.run(&format!("{SHARED} $$SELECT 'lb'$$"));
+    a.run(&format!("{SHARED} 'lb'"));
     db.fails(MOVE, "55000").mentions("function public.unit() is not the same");
     db.run("DROP FUNCTION unit CASCADE");
 
@@ -152,6 +157,7 @@ fn a_row_that_the_targets_lookup_table_lacks_stops_the_move() {
         a.text("SELECT count(*) FROM shard_0000.people JOIN countries ON code = country"),
         "4"
     );
+    db.run("DELETE FROM countries");
     assert_no_trace_of_a_move(&cluster);
 }
 

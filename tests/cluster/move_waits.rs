@@ -4,7 +4,7 @@ use std::thread::{self, JoinHandle};
 
 use shardid_harness::{Cluster, Connection, Failure, Notices};
 
-use crate::{FINDINGS, assert_no_trace_of_a_move, move_until, routed};
+use crate::{FINDINGS, assert_no_trace_of_a_move, migrate, move_until, routed};
 
 const MOVE: &str = "CALL shardid.move_shard(0, 'b')";
 
@@ -79,10 +79,13 @@ fn an_idle_user_of_a_router_is_named_and_holds_up_no_other() {
 fn no_snapshot_that_is_older_than_the_copy_reads_it() {
     let cluster = Cluster::start(2);
     let mut db = routed(&cluster, 2, "a,b");
+    db.run(&migrate("tickets", "CREATE SEQUENCE tickets"));
     let mut direct = cluster.server("b").connect();
     let pid = direct.pid();
     direct.run("BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE shard_0001.photos");
     db.run(&move_until(0, "b", "switching", false));
+    let mut monitor = cluster.server("b").connect();
+    monitor.run("BEGIN; SELECT count(last_value) FROM pg_sequences");
 
     // Nothing but the snapshot on the target is left of this read.
     let mut routed = cluster.connect();
@@ -94,6 +97,8 @@ fn no_snapshot_that_is_older_than_the_copy_reads_it() {
         "SELECT progress ~ 'process {pid} .* older than the copy' FROM shardid.moves"
     ));
     direct.run("COMMIT");
+    db.wait_until("SELECT progress ~ 'sequences' AND step = 'switching' FROM shardid.moves");
+    monitor.run("COMMIT");
     db.wait_until(
         "SELECT progress ~ 'snapshot that a router has taken' OR step = 'done' FROM shardid.moves",
     );

@@ -38,8 +38,16 @@ pub fn require_writable(command: &CStr) {
     }
 }
 
-/// Keeps the client's statement, which holds a password, out of the log entry of an error.
+/// Keeps the client's statement, which holds a password, out of the log entry of an error,
+/// and from now on out of `pg_stat_activity`.
 pub fn hide_statement() {
+    // SAFETY: the text is copied.
+    unsafe {
+        pg_sys::pgstat_report_activity(
+            pg_sys::BackendState::STATE_RUNNING,
+            c"<hidden by shardid>".as_ptr(),
+        )
+    }
     // SAFETY: the variable is null between statements too, so its readers allow for that.
     unsafe { pg_sys::debug_query_string = std::ptr::null() }
 }

@@ -24,6 +24,7 @@ const SESSION: &str = "
     SET idle_in_transaction_session_timeout = 0; SET idle_session_timeout = 0;
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;
     SET client_connection_check_interval = '100ms';
+    SELECT CASE WHEN current_setting('transaction_timeout', true) <> '0' THEN set_config('transaction_timeout', '0', false) END;
     SELECT set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), false)";
 
 /// The caller's settings that hold there too. With the second, both sides print and read strings alike.
@@ -33,6 +34,8 @@ const PASSED_ON: [&CStr; 2] = [c"lock_timeout", c"standard_conforming_strings"];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A statement may take hours, so after this long we ask over a second connection whether it still runs.
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+/// A server that has no free connection refuses a probe, but so does a network that has lost it.
+const MOST_REFUSALS: u32 = 12;
 
 /// Its errors name the server. It is as good as new after one that the server raised.
 pub struct Link {
@@ -47,6 +50,14 @@ pub struct Link {
     passed_on: RefCell<String>,
     /// The number of each statement that is prepared there.
     prepared: RefCell<HashMap<String, usize>>,
+}
+
+/// What a second connection finds of a statement.
+enum Probe {
+    Running,
+    Ended,
+    Refused,
+    Unanswered,
 }
 
 /// The backend at the other end, and how it was reached.
@@ -215,9 +226,23 @@ impl Link {
     fn wait_for_result<R: FromRow>(&self) -> Vec<R> {
         let (timeout, is_ready) = (self.timeout.get(), || !self.handle.is_busy());
         let limit = timeout.unwrap_or(PROBE_INTERVAL);
+        let mut refusals = 0;
         while !wait::poll(Some(limit), is_ready) {
             let peer = self.peer.get().filter(|_| timeout.is_none());
-            if !peer.is_some_and(|peer| self.is_alive(peer)) && !is_ready() {
+            let is_lost = match peer.map(|peer| self.probe(peer)) {
+                None | Some(Probe::Unanswered) => true,
+                // Its result may be on the way.
+                Some(Probe::Ended) => !wait::poll(Some(limit), is_ready),
+                Some(Probe::Refused) => {
+                    refusals += 1;
+                    refusals > MOST_REFUSALS
+                }
+                Some(Probe::Running) => {
+                    refusals = 0;
+                    false
+                }
+            };
+            if is_lost && !is_ready() {
                 Error::new(ERRCODE_CONNECTION_FAILURE, format!("no answer in {limit:?}"))
                     .hint("Check that the server is running, and that the network reaches it.")
                     .raise();
@@ -227,25 +252,26 @@ impl Link {
     }
 
     /// Also tells the client what the statement is waiting for.
-    fn is_alive(&self, peer: &Peer) -> bool {
-        const BLOCKERS: &str =
-            "SELECT pg_blocking_pids(pid)::bigint[] FROM pg_stat_activity WHERE pid = $1";
+    fn probe(&self, peer: &Peer) -> Probe {
+        const BLOCKERS: &str = "SELECT pg_blocking_pids(pid)::bigint[] FROM pg_stat_activity WHERE pid = $1 AND state NOT LIKE 'idle%'";
         let probe = Self::new(self.subject.clone(), Some(peer.connect_timeout)).or_raise();
         let ask = || {
             probe.connect(&peer.destination, Some(peer.connect_timeout)).or_raise();
-            let pids: Option<Vec<i64>> = probe.query(BLOCKERS, &[peer.pid.into()]).or_raise().pop();
-            let oldest = pids.as_deref().and_then(|pids| {
-                probe.query::<String>(blockers::OLDEST, &[pids.into()]).or_raise().pop()
-            });
-            if let Some(blocker) = oldest {
+            let found: Vec<Vec<i64>> = probe.query(BLOCKERS, &[peer.pid.into()]).or_raise();
+            let Some(pids) = found.first() else { return Probe::Ended };
+            for blocker in probe.query::<String>(blockers::OLDEST, &[pids[..].into()]).or_raise() {
                 pgrx::notice!("waiting for {blocker} on {}", self.subject);
             }
-            pids.is_some()
+            Probe::Running
         };
         let start = Instant::now();
-        // A server that turns the probe away, as one with no free connection does, has answered.
-        attempt_then(ask, |_| probe.close())
-            .unwrap_or_else(|_| start.elapsed() < peer.connect_timeout / 2)
+        attempt_then(ask, |_| probe.close()).unwrap_or_else(|_| {
+            if start.elapsed() < peer.connect_timeout / 2 {
+                Probe::Refused
+            } else {
+                Probe::Unanswered
+            }
+        })
     }
 
     pub(crate) fn blame(&self, error: Error) -> Error {

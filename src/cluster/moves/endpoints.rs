@@ -6,7 +6,7 @@ use std::ops::Deref;
 use shardid_core::server::ServerName;
 
 use super::group::Group;
-use crate::cluster::rpc::Connection;
+use crate::cluster::rpc::{Connection, foreign};
 
 /// Both ends must print a value alike, and read `pg_dump`'s strings. Once `deadlock_timeout` has
 /// passed, a lock request cancels the autovacuum that is in its way.
@@ -26,6 +26,18 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn major_version(&self) -> i64 {
         self.row("SELECT current_setting('server_version_num')::bigint / 10000", &[])
+    }
+
+    /// How another server connects to this one, with these settings and none of its timeouts.
+    pub fn options(&self, settings: &str) -> Vec<(String, String)> {
+        const UNLIMITED: &str =
+            "-c statement_timeout=0 -c lock_timeout=0 -c idle_in_transaction_session_timeout=0";
+        let newer = if self.major_version() >= 17 { "-c transaction_timeout=0" } else { "" };
+        let mut options = foreign::connection_options(&self.name);
+        if let Some((_, own)) = options.iter_mut().rfind(|(name, _)| name == "options") {
+            *own = [own, settings, UNLIMITED, newer].join(" ");
+        }
+        options
     }
 }
 

@@ -3,6 +3,7 @@
 use shardid_core::id::Shard;
 use shardid_core::server::ServerName;
 use shardid_core::state::ShardState;
+use shardid_pg::spi::array_literal;
 
 use super::endpoints::Endpoint;
 use super::group::Group;
@@ -26,14 +27,10 @@ pub fn is_owner(server: &Connection, group: &Group) -> bool {
     shards_owned(server, group) > 0
 }
 
-fn place(shard: Shard, state: ShardState) -> String {
-    calls::place(shard, &ServerName::LOCAL, state).sql + ";"
-}
-
 /// Waits for the shards' writers and for the users of their sequences, and turns away all later ones.
 pub fn put_up(source: &Endpoint, group: &Group, contents: &Contents) {
-    let places: String =
-        group.shards().into_iter().map(|shard| place(shard, ShardState::Handover)).collect();
+    let place = |shard| calls::place(shard, &ServerName::LOCAL, ShardState::Handover).sql + ";";
+    let places: String = group.shards().into_iter().map(place).collect();
     waits::run_locking(source, &contents.oids(), Excludes::Writers, &places);
     // In one transaction, the two would deadlock with whoever takes a value and then writes.
     sequences::stop(source, group, contents);
@@ -46,14 +43,26 @@ pub fn lift(source: &Endpoint, group: &Group) {
     }
 }
 
-/// Lets a server take the shards' writes. Those that it takes already are not held up.
+/// Lets a server take the shards' writes. No writer has to be waited for, so none is held up.
 pub fn open(server: &Endpoint, group: &Group) {
-    let closed = placements(server, group)
-        .into_iter()
-        .filter(|(_, owner, state)| !owner.is_local() || *state != ShardState::Active);
-    let places = closed.map(|(shard, ..)| place(shard, ShardState::Active));
-    let statements: String = places.chain(sequences::release_statements(server, group)).collect();
-    if !statements.is_empty() {
-        server.run(&statements);
+    let is_open = |(_, owner, state): &(Shard, ServerName, ShardState)| {
+        owner.is_local() && *state == ShardState::Active
+    };
+    let release = sequences::release_statements(server, group);
+    if release.is_none() && placements(server, group).iter().all(is_open) {
+        return;
+    }
+    let place = format!(
+        "UPDATE shardid.shard_map SET server = '{}', state = '{}' WHERE shard = ANY ({})",
+        ServerName::LOCAL,
+        ShardState::Active,
+        array_literal(group.shards(), "integer")
+    );
+    match release {
+        Some(release) => {
+            let relations = Contents::read(server, group).oids();
+            waits::run_locking(server, &relations, Excludes::Writers, &(release + &place));
+        }
+        None => server.run(&place),
     }
 }

@@ -66,6 +66,7 @@ fn try_switch(group: &Group) -> bool {
     if !lag::is_short(group, &source, &target) {
         return false;
     }
+    sequences::outwait_readers(&target, group);
     waits::in_pause(&source, &target, || {
         // First the routers, so that their users wait rather than fail.
         redirect(group, &routers);

@@ -64,12 +64,14 @@ SELECT format('table %s is a partition or child of %s', inhrelid::regclass, inhp
        'Only one of them is in the shard. Detach it.'
 FROM pg_inherits WHERE (inhrelid = ANY ($2::oid[])) <> (inhparent = ANY ($2::oid[]))
 UNION ALL
-SELECT format('the default of column %I of table %s takes values from sequence %s, which is outside the shard',
-              attname, name, refobjid::regclass),
+SELECT format('%s takes values from sequence %s, which is outside the shard', pg_describe_object(classid, objid, 0), refobjid::regclass),
        'The target has another sequence of that name, which would repeat them. Give each shard its own, or use next_id().'
-FROM columns JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-     JOIN pg_depend ON (classid, objid, refclassid) = (pg_attrdef.tableoid, pg_attrdef.oid, 'pg_class'::regclass)
-     JOIN pg_sequence ON seqrelid = refobjid
+FROM (SELECT tableoid, oid FROM pg_attrdef WHERE adrelid = ANY ($2::oid[])
+      UNION SELECT 'pg_type'::regclass, type FROM layers
+      UNION SELECT classid, objid FROM pg_depend
+            WHERE (refclassid, classid) = ('pg_namespace'::regclass, 'pg_proc'::regclass) AND refobjid = ANY ($1::oid[])
+     ) AS users (classid, objid)
+     JOIN pg_depend USING (classid, objid) JOIN pg_sequence ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
 WHERE refobjid <> ALL ($2::oid[])
 UNION ALL
 SELECT format('the default of %s.%I mints for it', adrelid::regclass, attname),

@@ -7,8 +7,10 @@ use shardid_core::state::ShardState;
 use shardid_pg::error::Error;
 use shardid_pg::spi::{self, quote_identifier, quote_literal};
 
+use super::endpoints::Endpoint;
 use super::group::Group;
 use super::objects;
+use super::waits::{self, Excludes};
 use crate::catalog::Move;
 use crate::cluster::rpc::Connection;
 
@@ -20,6 +22,19 @@ pub(super) fn name(member: &Move) -> String {
 pub(super) fn retire(group: &Group, source: &Connection) {
     if objects::has_sentinel(source, group) {
         source.run(&group.members.iter().map(|it| retirement(it, source)).collect::<String>());
+    }
+}
+
+/// An old copy's foreign key would keep a lookup table's rows from being deleted.
+pub(super) fn release_lookup_tables(group: &Group, source: &Endpoint) {
+    const KEYS: &str = "
+        SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname), ARRAY[conrelid, confrelid]::bigint[]
+        FROM pg_constraint JOIN pg_class lookup ON lookup.oid = confrelid
+        WHERE connamespace = to_regnamespace($1) AND contype = 'f' AND conparentid = 0 AND relnamespace <> connamespace";
+    for member in &group.members {
+        for (drop, tables) in source.rows::<(String, Vec<i64>)>(KEYS, &[(&name(member)).into()]) {
+            waits::run_locking(source, &tables, Excludes::Everyone, &drop);
+        }
     }
 }
 
@@ -55,7 +70,10 @@ pub fn drop_one(shard: Option<Shard>) -> bool {
             )
             .raise();
         }
-        source.run(&format!("DROP SCHEMA {} CASCADE", quote_identifier(schema)));
+        source.run_with_lock_retry(
+            schema,
+            &format!("DROP SCHEMA {} CASCADE", quote_identifier(schema)),
+        );
     }
     pgrx::notice!("dropped schema {schema} on server \"{}\"", done.source);
     done.set_old_copy(None);

@@ -83,11 +83,10 @@ fn require_sound_expressions(planned: &Group, source: &Endpoint, contents: &Cont
 /// Finds what the target lacks, such as a role or an extension, or has in another form.
 fn rehearse(planned: &Group, source: &Endpoint, target: &Endpoint, contents: &Contents) {
     const HINT: &str = "Give the target what the shard uses. For what all servers share, there is shardid.migrate_servers.";
+    let print_alike = source.major_version() == target.major_version();
     let shared = |server: &Endpoint, contents: &Contents| -> BTreeMap<String, String> {
-        server
-            .rows(include_str!("shared_objects.sql"), &contents.parameters())
-            .into_iter()
-            .collect()
+        let parameters = [&contents.parameters()[..], &[print_alike.into()]].concat();
+        server.rows(include_str!("shared_objects.sql"), &parameters).into_iter().collect()
     };
     let script = schema_copy::read(planned, source, target, contents);
     target.run("BEGIN");

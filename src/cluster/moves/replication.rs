@@ -46,7 +46,7 @@ pub fn prepare(group: &Group) -> MoveStep {
             "SELECT bool_or(relforcerowsecurity) FROM pg_class WHERE oid = ANY ($2::oid[])",
             &contents.parameters(),
         );
-        let connection = foreign::connection_string(group.source());
+        let connection = foreign::join_options(&source.options(""));
         target.call(&calls::subscribe(name, &connection, forces_row_security));
     }
     // Recorded before any can exist, so that they can be dropped even if the target is lost.

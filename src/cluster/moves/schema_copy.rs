@@ -25,7 +25,7 @@ pub fn read(group: &Group, source: &Endpoint, target: &Endpoint, contents: &Cont
     const GATES: &str = "
         SELECT concat_ws(' ', tableoid, oid) FROM pg_trigger WHERE tgrelid = ANY ($2::oid[]) AND tgfoid = 'shardid.gate'::regproc";
     let [keys, gates] = [KEYS, GATES].map(|query| source.rows(query, &contents.parameters()));
-    let (connection, password) = way_to_source(group);
+    let (connection, password) = way_to_source(source);
     // pg_dump reads no server newer than itself, and writes best for its own.
     let runner = if target.major_version() >= source.major_version() { target } else { source };
     let call = calls::dump(&connection, password.as_deref(), &group.shards(), &keys, &gates);
@@ -34,14 +34,11 @@ pub fn read(group: &Group, source: &Endpoint, target: &Endpoint, contents: &Cont
 }
 
 /// A connection string that has no secret, and the password.
-fn way_to_source(group: &Group) -> (String, Option<String>) {
-    const PRINTING: &str = " -c standard_conforming_strings=on -c lc_monetary=C -c timezone=UTC";
-    let mut options = foreign::connection_options(group.source());
+fn way_to_source(source: &Endpoint) -> (String, Option<String>) {
+    let mut options =
+        source.options("-c standard_conforming_strings=on -c lc_monetary=C -c timezone=UTC");
     let password = options.iter().rfind(|(name, _)| name == "password").map(|it| it.1.clone());
     options.retain(|(name, _)| !name.ends_with("password"));
-    if let Some((_, settings)) = options.iter_mut().rfind(|(name, _)| name == "options") {
-        *settings += PRINTING;
-    }
     (foreign::join_options(&options), password)
 }
 

@@ -38,6 +38,18 @@ pub fn stop(server: &Endpoint, group: &Group, contents: &Contents) {
     waits::run_locking(server, &contents.oids(), Excludes::Writers, &sql);
 }
 
+/// Whoever has so much as read `pg_sequences` on the target would hold up the release, while nobody takes writes.
+pub fn outwait_readers(target: &Endpoint, group: &Group) {
+    let table = table(group);
+    if objects::has_table(target, &table) {
+        let readers = format!(
+            "SELECT ARRAY(SELECT coalesce(pid, 0)::bigint FROM pg_locks JOIN pg_database d ON d.oid = database JOIN {table} ON sequence = relation
+                          WHERE datname = current_database() AND mode <> 'AccessShareLock')"
+        );
+        waits::outwait(target, &readers, "let go of the copy's sequences");
+    }
+}
+
 /// The statements that undo `stop`, if there is anything to undo.
 pub fn release_statements(server: &Endpoint, group: &Group) -> Option<String> {
     let table = table(group);

@@ -14,7 +14,8 @@ pub fn probe(connection_string: &str) -> String {
     })
 }
 
-/// The subscription is left disabled. `as_owner` is needed to write past forced row security.
+/// The subscription is left disabled. It does not stream, or it would hold locks for open transactions.
+/// `as_owner` is needed to write past forced row security.
 pub fn subscribe(name: &str, connection_string: &str, as_owner: bool) {
     let (name, connection) = (quote_identifier(name), quote_literal(connection_string));
     // Before PostgreSQL 16 there is no other way, and no such option.
@@ -25,6 +26,6 @@ pub fn subscribe(name: &str, connection_string: &str, as_owner: bool) {
     };
     foreign::run_with_secret(&format!(
         "CREATE SUBSCRIPTION {name} CONNECTION {connection} PUBLICATION {name}
-         WITH (create_slot = false, enabled = false{runner})"
+         WITH (create_slot = false, enabled = false, streaming = off{runner})"
     ));
 }

@@ -23,6 +23,7 @@ pub fn clean(group: &Group) -> MoveStep {
     subscription::remove(&target, group);
     unpublish(group, &source, &old_copies::name(group.first()));
     tidy_new_owner(group, &target);
+    old_copies::release_lookup_tables(group, &source);
     membership::broadcast_map();
     for member in &group.members {
         member.set_old_copy(Some(&old_copies::name(member)));
