@@ -2,6 +2,7 @@
 
 mod moves;
 mod pause;
+mod scale;
 
 use shardid_benches::{Target, interleaved, judge, run_parts, seconds, server};
 use shardid_harness::{Cluster, Connection};
@@ -12,6 +13,7 @@ const ROUTER: &str = "CALL shardid.create_router('photos', 'id', 'id')";
 fn main() {
     run_parts(&[
         ("creating", &scaling),
+        ("monitoring", &scale::measure),
         ("small_moves", &moves::many_small_shards),
         ("large_move", &moves::one_large_shard),
         ("many_shards", &many_shards),

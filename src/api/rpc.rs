@@ -10,7 +10,7 @@ use shardid_pg::extension::Extension;
 use shardid_pg::text::Text;
 
 use super::arguments::{self, all_required, within};
-use crate::catalog::{Config, Membership, Migration, map};
+use crate::catalog::{Config, Membership, Migration, Script, map};
 use crate::cluster::moves::{dump, gate, target};
 use crate::cluster::shards::{membership, minting};
 use crate::cluster::{admin, migrations};
@@ -117,6 +117,13 @@ fn node_run(
 }
 
 #[pg_extern(sql = false)]
+fn node_migrate_server(name: Option<Text>, script: Option<Text>) {
+    require_coordinators_rights();
+    let script = Script::received(&required(script, "script"));
+    migrations::servers::run_here(&required(name, "name"), &script);
+}
+
+#[pg_extern(sql = false)]
 fn node_settle() {
     require_coordinators_rights();
     migrations::shard::lock_versions();
@@ -186,7 +193,7 @@ fn history(names: Texts, scripts: Texts) -> Vec<Migration> {
     let migration = |(version, (Text(name), Text(script)))| Migration {
         version,
         name,
-        script,
+        script: Script::received(&script),
         is_finished: true,
         rewrites: false,
     };

@@ -18,7 +18,7 @@ mod tables;
 
 pub use config::{CONFIG, Config};
 pub use map::{Placement, SHARD_MAP};
-pub use migrations::Migration;
+pub use migrations::{Migration, Script, ServerMigration};
 pub use moves::Move;
 pub use routers::Router;
 pub use servers::{Membership, Server};

@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `step`, `batch`, `lock_retry` | What long work is made of |
+//! | `step`, `turn`, `batch`, `lock_retry` | What long work is made of |
 //! | `rpc` | Reaching a server, and what the coordinator may ask of it |
 //! | `shards` | One shard's schema and generator, and a data server's copy of the map |
 //! | `rewind` | Returning a shard to the clock, and carrying its spent IDs along |
@@ -24,3 +24,4 @@ pub mod routers;
 pub mod rpc;
 pub mod shards;
 pub mod step;
+pub mod turn;

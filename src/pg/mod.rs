@@ -5,6 +5,7 @@
 //! PostgreSQL error into an unwind.
 
 pub mod attribute;
+pub mod call_lock;
 mod callbacks;
 pub mod clock;
 pub mod durability;
@@ -22,6 +23,7 @@ pub mod relation;
 pub mod rewinding;
 pub mod row_version;
 pub mod scan;
+pub mod script_end;
 pub mod sequence;
 pub mod transaction;
 pub mod uptime;

@@ -51,6 +51,14 @@ pub fn lock(relation: Oid, lock: Lock) {
     });
 }
 
+/// Gives up a lock that `lock` took.
+pub fn unlock(relation: Oid, lock: Lock) {
+    // SAFETY: one that is not held only draws a warning.
+    transaction::owned_by_top(|| unsafe {
+        pg_sys::UnlockRelationOid(relation, lock as pg_sys::LOCKMODE)
+    });
+}
+
 /// Holds a reader's lock only during `read`, so that thousands of relations can be read in turn.
 pub(super) fn briefly_locked<T>(relation: Oid, read: impl FnOnce() -> T) -> T {
     let mode = Lock::AccessShare as pg_sys::LOCKMODE;

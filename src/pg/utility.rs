@@ -10,6 +10,15 @@ use shardid_pg::BackendLocal;
 
 static IS_ACTIVE: BackendLocal<Cell<bool>> = BackendLocal::new(Cell::new(false));
 
+static CONSTRAINT_COMMANDS: BackendLocal<Cell<u64>> = BackendLocal::new(Cell::new(0));
+
+/// Runs `work`, and says whether that ran `SET CONSTRAINTS`, at any depth.
+pub fn sets_constraints(work: impl FnOnce()) -> bool {
+    let before = CONSTRAINT_COMMANDS.get();
+    work();
+    CONSTRAINT_COMMANDS.get() != before
+}
+
 pub fn creating_tables_at_top_level<T>(work: impl FnOnce() -> T) -> T {
     struct Restore(bool);
     impl Drop for Restore {
@@ -26,6 +35,9 @@ pub(super) fn context_for(
     statement: NodeTag,
     context: ProcessUtilityContext::Type,
 ) -> ProcessUtilityContext::Type {
+    if statement == NodeTag::T_ConstraintsSetStmt {
+        CONSTRAINT_COMMANDS.set(CONSTRAINT_COMMANDS.get() + 1);
+    }
     let places_a_table = matches!(
         statement,
         NodeTag::T_CreateStmt

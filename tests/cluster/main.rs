@@ -17,8 +17,11 @@ mod moves;
 mod quoting;
 mod rewinds;
 mod routers;
+mod scripts;
 mod servers;
+mod shared;
 mod stats;
+mod turns;
 
 use shardid_harness::{Cluster, Connection, Server, output_of};
 

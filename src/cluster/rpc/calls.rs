@@ -7,7 +7,7 @@ use shardid_core::state::ShardState;
 use shardid_pg::spi::{array_literal, quote_literal};
 
 use super::connection::Query;
-use crate::catalog::{Config, Migration, Placement};
+use crate::catalog::{Config, Migration, Placement, ServerMigration};
 
 fn call<R>(name: &str, arguments: &[String]) -> Query<R> {
     Query::new(format!("SELECT shardid.node_{name}({})", arguments.join(", ")))
@@ -58,10 +58,18 @@ pub fn create(shards: &[Shard], tick_of_zero: Option<i64>, history: &[Migration]
 /// Applies a script to a batch of its shards, and says to how many.
 pub fn migrate(migration: &Migration, may_yield: bool, may_rewrite: bool) -> Query<usize> {
     let Migration { version, name, script, .. } = migration;
-    let (name, script) = (quote_literal(name), quote_literal(script));
+    let (name, script) = (quote_literal(name), quote_literal(script.to_string()));
     call(
         "migrate",
         &[version.to_string(), name, script, may_yield.to_string(), may_rewrite.to_string()],
+    )
+}
+
+/// Runs a script of `migrate_servers`, unless it has run there.
+pub fn migrate_server(migration: &ServerMigration) -> Query<()> {
+    call(
+        "migrate_server",
+        &[quote_literal(&migration.name), quote_literal(migration.script.to_string())],
     )
 }
 

@@ -70,6 +70,8 @@ pub fn grant_command(role: &str) -> String {
 }
 
 pub fn install_extensions() {
+    // Whoever held the cluster's lock before us may have just done this.
+    spi::use_fresh_snapshots();
     for extension in ["postgres_fdw", "dblink"] {
         if !spi::holds("SELECT true FROM pg_extension WHERE extname = $1", &[extension.into()]) {
             if !session::is_superuser(session::user()) {

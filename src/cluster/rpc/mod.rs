@@ -1,6 +1,7 @@
 //! Reaching a server of the cluster, and what the coordinator may ask of it.
 
 pub mod calls;
+pub mod compatibility;
 mod connection;
 pub mod foreign;
 
