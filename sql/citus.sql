@@ -43,6 +43,7 @@ COMMENT ON FUNCTION shardid.distribute_shards_step() IS 'Internal: one batch of 
 
 CREATE PROCEDURE shardid.distribute_shards() LANGUAGE plpgsql AS $$
 BEGIN
+    CALL shardid.take_turn(false);
     WHILE shardid.distribute_shards_step() LOOP
         CALL shardid.commit_step();
     END LOOP;

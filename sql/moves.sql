@@ -61,8 +61,10 @@ COMMENT ON PROCEDURE shardid.drive_move(integer, boolean) IS 'Internal: takes a 
 
 CREATE PROCEDURE shardid.move_shard(shard bigint, server text) LANGUAGE plpgsql AS $$
 DECLARE
-    move integer := shardid.move_begin(shard, server);
+    move integer;
 BEGIN
+    CALL shardid.take_turn(true);
+    move := shardid.move_begin(shard, server);
     CALL shardid.drive_move(move, false);
 END
 $$;
@@ -81,6 +83,7 @@ CREATE PROCEDURE shardid.drive_plan(drained text) LANGUAGE plpgsql AS $$
 DECLARE
     move integer;
 BEGIN
+    CALL shardid.take_turn(true);
     LOOP
         move := shardid.rebalance_begin(drained);
         EXIT WHEN move IS NULL;

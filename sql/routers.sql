@@ -64,6 +64,7 @@ COMMENT ON FUNCTION shardid.create_router_step(text)
 CREATE PROCEDURE shardid.create_router(table_name text, column_name text, kind text, router_name text DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 BEGIN
+    CALL shardid.take_turn(false);
     router_name := shardid.create_router_begin(table_name, column_name, kind, router_name);
     LOOP
         CALL shardid.commit_step();
@@ -82,6 +83,7 @@ COMMENT ON FUNCTION shardid.drop_router_step(text)
 
 CREATE PROCEDURE shardid.drop_router(router_name text) LANGUAGE plpgsql AS $$
 BEGIN
+    CALL shardid.take_turn(false);
     WHILE shardid.drop_router_step(router_name) LOOP
         CALL shardid.commit_step();
     END LOOP;

@@ -101,6 +101,143 @@ COMMENT ON FUNCTION shardid.ask_shard_stats() IS 'Internal: the rows of shardid.
 CREATE VIEW shardid.shard_stats AS SELECT * FROM shardid.ask_shard_stats();
 COMMENT ON VIEW shardid.shard_stats IS 'The size of every shard, and how many rows it has, and has had read and written';
 
+ALTER TABLE shardid.migrations ADD COLUMN settings text;
+COMMENT ON COLUMN shardid.migrations.settings IS 'Those of the call that submitted the script, a line of name=value each';
+
+CREATE FUNCTION shardid.ask_for_turn(shared boolean) RETURNS boolean
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'ask_for_turn_wrapper';
+COMMENT ON FUNCTION shardid.ask_for_turn(boolean)
+    IS 'Internal: true once this call has its turn';
+
+CREATE PROCEDURE shardid.take_turn(shared boolean) LANGUAGE plpgsql AS $$
+BEGIN
+    WHILE NOT shardid.ask_for_turn(shared) LOOP
+        CALL shardid.commit_step();
+    END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE shardid.take_turn(boolean)
+    IS 'Internal: waits for other long calls, and keeps them waiting until this one ends; those that share do not wait for each other';
+
+CREATE OR REPLACE PROCEDURE shardid.migrate(name text, script text DEFAULT NULL) LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM shardid.migrations AS m
+                   WHERE m.name OPERATOR(pg_catalog.=) pg_catalog.btrim(migrate.name) AND m.finished) THEN
+        CALL shardid.take_turn(false);
+    END IF;
+    IF shardid.migrate_begin(name, script) THEN
+        LOOP
+            CALL shardid.commit_step();
+            EXIT WHEN NOT shardid.migrate_step(name);
+        END LOOP;
+    END IF;
+END
+$$;
+
+CREATE TABLE shardid.server_migrations (
+    version   integer PRIMARY KEY,
+    name      text NOT NULL UNIQUE,
+    script    text NOT NULL,
+    finished  boolean NOT NULL DEFAULT false,
+    stored_at timestamptz NOT NULL DEFAULT now(),
+    settings  text
+);
+COMMENT ON TABLE shardid.server_migrations IS 'The scripts that make what the shards of every server share, in order';
+
+CREATE TABLE shardid.applied_server_migrations (
+    name       text PRIMARY KEY,
+    applied_at timestamptz NOT NULL DEFAULT now()
+);
+COMMENT ON TABLE shardid.applied_server_migrations IS 'The scripts of migrate_servers that this database has run';
+
+GRANT SELECT ON shardid.server_migrations, shardid.applied_server_migrations TO PUBLIC;
+SELECT pg_catalog.pg_extension_config_dump('shardid.server_migrations', '');
+SELECT pg_catalog.pg_extension_config_dump('shardid.applied_server_migrations', '');
+
+CREATE FUNCTION shardid.migrate_servers_begin(name text, script text) RETURNS boolean
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'migrate_servers_begin_wrapper';
+COMMENT ON FUNCTION shardid.migrate_servers_begin(text, text)
+    IS 'Internal: stores a script, and runs it in this database; true if there may be more to do';
+
+CREATE FUNCTION shardid.migrate_servers_finish(name text) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'migrate_servers_finish_wrapper';
+COMMENT ON FUNCTION shardid.migrate_servers_finish(text)
+    IS 'Internal: runs a stored script on each data server that lacks it';
+
+CREATE PROCEDURE shardid.migrate_servers(name text, script text DEFAULT NULL) LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM shardid.server_migrations AS m
+                   WHERE m.name OPERATOR(pg_catalog.=) pg_catalog.btrim(migrate_servers.name) AND m.finished) THEN
+        CALL shardid.take_turn(false);
+    END IF;
+    IF shardid.migrate_servers_begin(name, script) THEN
+        CALL shardid.commit_step();
+        PERFORM shardid.migrate_servers_finish(name);
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE shardid.migrate_servers(text, text)
+    IS 'Runs a script once on every server, and on each that is added later; run it again, or with its name alone, to resume';
+
+CREATE FUNCTION shardid.amend_server_migration(name text, script text) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'amend_server_migration_wrapper';
+COMMENT ON FUNCTION shardid.amend_server_migration(text, text)
+    IS 'Replaces a stored script, for the servers that have yet to run it';
+
+CREATE FUNCTION shardid.node_migrate_server(name text, script text) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'node_migrate_server_wrapper';
+COMMENT ON FUNCTION shardid.node_migrate_server(text, text)
+    IS 'Internal: runs a script of migrate_servers, unless it has run here';
+
+CREATE OR REPLACE PROCEDURE shardid.move_shard(shard bigint, server text) LANGUAGE plpgsql AS $$
+DECLARE
+    move integer;
+BEGIN
+    CALL shardid.take_turn(true);
+    move := shardid.move_begin(shard, server);
+    CALL shardid.drive_move(move, false);
+END
+$$;
+
+CREATE OR REPLACE PROCEDURE shardid.drive_plan(drained text) LANGUAGE plpgsql AS $$
+DECLARE
+    move integer;
+BEGIN
+    CALL shardid.take_turn(true);
+    LOOP
+        move := shardid.rebalance_begin(drained);
+        EXIT WHEN move IS NULL;
+        CALL shardid.drive_move(move, false);
+    END LOOP;
+END
+$$;
+
+CREATE OR REPLACE PROCEDURE shardid.create_router(table_name text, column_name text, kind text, router_name text DEFAULT NULL)
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL shardid.take_turn(false);
+    router_name := shardid.create_router_begin(table_name, column_name, kind, router_name);
+    LOOP
+        CALL shardid.commit_step();
+        EXIT WHEN NOT shardid.create_router_step(router_name);
+    END LOOP;
+END
+$$;
+
+CREATE OR REPLACE PROCEDURE shardid.drop_router(router_name text) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL shardid.take_turn(false);
+    WHILE shardid.drop_router_step(router_name) LOOP
+        CALL shardid.commit_step();
+    END LOOP;
+END
+$$;
+
 ALTER TABLE shardid.node_pools
     ADD COLUMN layout text,
     ADD COLUMN first_node integer NOT NULL DEFAULT 0 CHECK (first_node >= 0);
@@ -199,6 +336,7 @@ COMMENT ON FUNCTION shardid.distribute_shards_step() IS 'Internal: one batch of 
 
 CREATE PROCEDURE shardid.distribute_shards() LANGUAGE plpgsql AS $$
 BEGIN
+    CALL shardid.take_turn(false);
     WHILE shardid.distribute_shards_step() LOOP
         CALL shardid.commit_step();
     END LOOP;
