@@ -11,6 +11,8 @@ mod shards;
 mod skew;
 mod spread;
 
+use shardid_pg::settings;
+
 use crate::rights;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,7 +63,11 @@ const CHECKS: &[fn() -> Vec<Finding>] = &[
 /// Every finding, errors first.
 pub fn examine() -> Vec<Finding> {
     rights::require_administrator("run doctor()");
-    let mut findings: Vec<Finding> = CHECKS.iter().flat_map(|check| check()).collect();
+    // The checks join whole catalogs. The planner takes a pattern of names to match a row or two where
+    // it matches one in every shard, and its nested loops are then quadratic.
+    let hashing = [(c"enable_nestloop", c"off"), (c"jit", c"off")];
+    let mut findings: Vec<Finding> =
+        settings::with(&hashing, || CHECKS.iter().flat_map(|check| check()).collect());
     findings.sort_by_key(|finding| finding.severity);
     findings
 }
