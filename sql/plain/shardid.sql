@@ -87,7 +87,8 @@ IF is_new THEN
         script    text NOT NULL,
         finished  boolean NOT NULL DEFAULT false,
         rewrites  boolean NOT NULL DEFAULT false,
-        stored_at timestamptz NOT NULL DEFAULT now()
+        stored_at timestamptz NOT NULL DEFAULT now(),
+        settings  text
     );
     CREATE TABLE shardid.shard_versions (
         shard    integer PRIMARY KEY,
@@ -544,27 +545,89 @@ END $$;
 CREATE OR REPLACE FUNCTION home() RETURNS regnamespace STABLE
     RETURN (SELECT pronamespace FROM pg_proc WHERE oid = 'next_id(bigint)'::regprocedure);
 
+-- The settings that change what a script means, a line of name=value each.
+CREATE OR REPLACE FUNCTION script_settings() RETURNS text STABLE
+    RETURN (SELECT string_agg(name || '=' || current_setting(name), E'\n' ORDER BY place)
+            FROM unnest('{array_nulls, backslash_quote, bytea_output, check_function_bodies, datestyle,
+                default_table_access_method, default_text_search_config, extra_float_digits, intervalstyle, lc_monetary,
+                lc_numeric, lc_time, row_security, standard_conforming_strings, timezone, timezone_abbreviations,
+                transform_null_equals, xmlbinary, xmloption}'::text[]) WITH ORDINALITY AS kept (name, place));
+
+-- Takes them until the transaction ends.
+CREATE OR REPLACE FUNCTION take_settings(lines text) RETURNS bigint
+    RETURN (SELECT count(set_config(name, value, true))
+            FROM string_to_table(lines, E'\n') AS line, split_part(line, '=', 1) AS name, substr(line, length(name) + 2) AS value
+            WHERE value <> current_setting(name));
+
+-- A command to clear each temporary object, cursor and prepared statement of the session, in an order that works.
+CREATE OR REPLACE FUNCTION clearing_commands() RETURNS text[]
+    SET search_path = shardid_plain, pg_temp SET enable_seqscan = off SET jit = off LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT command FROM (
+        SELECT 1, format('CLOSE %I', name) FROM pg_cursors WHERE name <> ''
+        UNION ALL
+        SELECT 2, format('DEALLOCATE %I', name) FROM pg_prepared_statements WHERE from_sql
+        UNION ALL
+        SELECT CASE type WHEN 'table' THEN 3 ELSE 4 END, format('DROP %s IF EXISTS %s CASCADE', type, identity)
+        FROM pg_depend, pg_identify_object(classid, objid, 0)
+        WHERE (refclassid, refobjid) = ('pg_namespace'::regclass, pg_my_temp_schema())
+          AND classid IN ('pg_class'::regclass, 'pg_proc'::regclass, 'pg_type'::regclass)
+    ) AS commands (place, command) ORDER BY place);
+END $$;
+
+CREATE OR REPLACE FUNCTION clear_all_but(kept text[]) RETURNS void
+    SET search_path = shardid_plain, pg_temp SET client_min_messages = warning LANGUAGE plpgsql AS $$
+DECLARE
+    command text;
+BEGIN
+    FOREACH command IN ARRAY clearing_commands() LOOP
+        CONTINUE WHEN command = ANY (kept);
+        EXECUTE command;
+    END LOOP;
+END $$;
+
+-- Commands that make a shard's deferred checks now, and defer its later ones again. The caller's own stay deferred.
+CREATE OR REPLACE FUNCTION checking_commands(number integer) RETURNS text
+    SET search_path = shardid_plain, pg_temp SET enable_seqscan = off SET jit = off LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT concat('SET CONSTRAINTS ' || string_agg(name, ', ') || ' IMMEDIATE;',
+                          'SET CONSTRAINTS ' || string_agg(name, ', ') FILTER (WHERE is_deferred) || ' DEFERRED')
+            FROM (SELECT format('%I.%I', schema_of(number), conname), bool_and(condeferred) FROM pg_constraint
+                  WHERE conrelid = ANY (ARRAY(
+                      SELECT objid FROM pg_depend WHERE (refclassid, refobjid, classid)
+                                                      = ('pg_namespace'::regclass, schema_of(number)::regnamespace, 'pg_class'::regclass)))
+                  GROUP BY conname HAVING bool_or(condeferrable)) AS found (name, is_deferred));
+END $$;
+
 -- Runs the scripts that a shard lacks, up to version `goal`, with its schema first on the path.
+-- They share a transaction, so each is ended as a commit would end it.
 CREATE OR REPLACE FUNCTION catch_up(number integer, goal integer) RETURNS void
     SET search_path = shardid_plain, pg_temp LANGUAGE plpgsql AS $$
 DECLARE
     path text := format('%s, %s, public', schema_of(number)::regnamespace, home());
     callers_shard text := current_setting('shardid.default_shard', true);
+    callers_settings text := script_settings();
+    callers_own text[] := clearing_commands();
+    scripts shardid.migrations[] := ARRAY(
+        SELECT m FROM shardid.migrations AS m WHERE version <= goal
+        AND version > coalesce((SELECT version FROM shardid.shard_versions WHERE shard = number), 0) ORDER BY version);
     due shardid.migrations;
     detail text;
     hint text;
 BEGIN
-    FOR due IN SELECT * FROM shardid.migrations WHERE version <= goal
-        AND version > coalesce((SELECT version FROM shardid.shard_versions WHERE shard = number), 0) ORDER BY version
-    LOOP
+    FOREACH due IN ARRAY scripts LOOP
         INSERT INTO shardid.shard_versions VALUES (number, due.version) ON CONFLICT (shard) DO UPDATE SET version = due.version;
+        PERFORM take_settings(due.settings);
         PERFORM set_config('shardid.default_shard', number::text, true), set_config('search_path', path, true);
         EXECUTE due.script;
+        EXECUTE shardid_plain.checking_commands(number);
         SET LOCAL search_path = shardid_plain, pg_temp;
-        PERFORM set_config('shardid.default_shard', callers_shard, true);
+        PERFORM clear_all_but(callers_own), take_settings(callers_settings), set_config('shardid.default_shard', callers_shard, true);
     END LOOP;
 EXCEPTION WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+    -- A prepared statement outlasts even a failure.
+    PERFORM clear_all_but(callers_own);
     PERFORM fail(SQLSTATE, format('migration "%s" failed on shard %s: %s', due.name, number, SQLERRM), hint, detail);
 END $$;
 
@@ -681,11 +744,21 @@ CREATE OR REPLACE VIEW shardid.versions AS
           FROM shardid.shard_map LEFT JOIN shardid.shard_versions USING (shard) WHERE server = 'local') AS local_shards
     LEFT JOIN shardid.migrations USING (version);
 
+-- Without the byte-order mark that some editors begin a file with. In another encoding there is none.
+CREATE OR REPLACE FUNCTION without_mark(script text) RETURNS text STABLE
+    RETURN CASE WHEN getdatabaseencoding() IN ('UTF8', 'SQL_ASCII')
+                THEN regexp_replace(script, '^' || convert_from(decode('efbbbf', 'hex'), getdatabaseencoding()), '') ELSE script END;
+
+-- What two checkouts of one file have in common.
+CREATE OR REPLACE FUNCTION canonical(script text) RETURNS text STABLE
+    RETURN btrim(replace(without_mark(script), E'\r\n', E'\n'), E' \t\r\n');
+
 CREATE OR REPLACE FUNCTION shardid.amend_migration(name text, script text) RETURNS void
     SET search_path = shardid_plain, pg_temp LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM administer(format('amend migration "%s"', required(name, 'name')));
-    UPDATE shardid.migrations AS m SET script = required(amend_migration.script, 'script') WHERE m.name = amend_migration.name;
+    UPDATE shardid.migrations AS m SET script = without_mark(required(amend_migration.script, 'script'))
+    WHERE m.name = amend_migration.name;
     IF NOT FOUND THEN
         PERFORM fail('42704', format('migration "%s" is not stored', name), 'Give its script: CALL shardid.migrate(name, script);');
     END IF;
@@ -707,7 +780,7 @@ BEGIN
         PERFORM fail('22023', format('migration "%s" needs a name and at least one statement', title));
     ELSIF stored.name IS NULL AND sql IS NULL THEN
         PERFORM fail('42704', format('migration "%s" is not stored', title), 'Give its script: CALL shardid.migrate(name, script);');
-    ELSIF sql IS NULL OR btrim(sql, E' \t\r\n') = btrim(stored.script, E' \t\r\n') THEN
+    ELSIF sql IS NULL OR canonical(sql) = canonical(stored.script) THEN
         NULL;
     ELSIF reached IS NOT NULL AND stored.name IS NOT NULL THEN
         PERFORM fail('55000', format('migration "%s" has already run with another script', title),
@@ -723,8 +796,9 @@ BEGIN
             RAISE WARNING 'forgetting migration "%", which reached no shard', unfinished.name;
             DELETE FROM shardid.migrations WHERE NOT finished;
         END IF;
-        INSERT INTO shardid.migrations (version, name, script) SELECT count(*) + 1, title, sql FROM shardid.migrations;
+        INSERT INTO shardid.migrations (version, name, script) SELECT count(*) + 1, title, without_mark(sql) FROM shardid.migrations;
     END IF;
+    UPDATE shardid.migrations SET settings = script_settings() WHERE name = title AND sql IS NOT NULL AND reached IS NULL AND NOT finished;
     RETURN (SELECT version FROM shardid.migrations WHERE name = title);
 END $$;
 

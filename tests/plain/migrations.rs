@@ -79,3 +79,29 @@ fn two_deploys_at_once_run_each_script_once() {
         "20"
     );
 }
+
+#[test]
+fn a_script_means_the_same_in_every_shard() {
+    let database = TestDatabase::with(Edition::Plain);
+    let mut db = database.connect();
+    db.run("SELECT shardid.create_shard(0), shardid.create_shard(1); CREATE TEMP TABLE callers ()");
+    let script = "
+        CREATE TEMP TABLE IF NOT EXISTS x ON COMMIT DROP AS SELECT id_shard(next_id()) AS n;
+        PREPARE p AS SELECT; CREATE TABLE parent (n int PRIMARY KEY);
+        CREATE TABLE child (n int REFERENCES parent INITIALLY DEFERRED, at timestamptz DEFAULT '2030-01-01');
+        INSERT INTO child TABLE x; INSERT INTO parent TABLE x";
+    let migrate = |script: &str| format!("CALL shardid.migrate('seed', $${script}$$)");
+    db.run("SET timezone = 'America/Denver'");
+    db.run(&migrate(&format!("\u{feff}{}", script.replace('\n', "\r\n"))));
+    db.run("RESET timezone");
+    db.run(&migrate(script));
+    db.run("CALL shardid.migrate('alter', 'ALTER TABLE child ADD more int')");
+    db.run("BEGIN; CALL shardid.create_shards(4)");
+    for shard in 0..4 {
+        assert_eq!(
+            db.text(&format!("SELECT n, at FROM shard_000{shard}.child")),
+            format!("{shard}|2030-01-01 07:00:00+00")
+        );
+    }
+    db.run("TABLE callers; COMMIT");
+}
