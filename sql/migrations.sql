@@ -4,9 +4,11 @@ CREATE TABLE shardid.migrations (
     script    text NOT NULL,
     finished  boolean NOT NULL DEFAULT false,
     rewrites  boolean NOT NULL DEFAULT false,
-    stored_at timestamptz NOT NULL DEFAULT now()
+    stored_at timestamptz NOT NULL DEFAULT now(),
+    settings  text
 );
 COMMENT ON TABLE shardid.migrations IS 'The scripts that make up every shard, in order';
+COMMENT ON COLUMN shardid.migrations.settings IS 'Those of the call that submitted the script, a line of name=value each';
 
 CREATE TABLE shardid.shard_versions (
     shard    integer PRIMARY KEY,
@@ -51,8 +53,28 @@ CREATE FUNCTION shardid.migrate_step(name text) RETURNS boolean
 COMMENT ON FUNCTION shardid.migrate_step(text)
     IS 'Internal: one batch of migrate; true while more remain';
 
+CREATE FUNCTION shardid.ask_for_turn(shared boolean) RETURNS boolean
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'ask_for_turn_wrapper';
+COMMENT ON FUNCTION shardid.ask_for_turn(boolean)
+    IS 'Internal: true once this call has its turn';
+
+CREATE PROCEDURE shardid.take_turn(shared boolean) LANGUAGE plpgsql AS $$
+BEGIN
+    WHILE NOT shardid.ask_for_turn(shared) LOOP
+        CALL shardid.commit_step();
+    END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE shardid.take_turn(boolean)
+    IS 'Internal: waits for other long calls, and keeps them waiting until this one ends; those that share do not wait for each other';
+
 CREATE PROCEDURE shardid.migrate(name text, script text DEFAULT NULL) LANGUAGE plpgsql AS $$
 BEGIN
+    IF NOT EXISTS (SELECT FROM shardid.migrations AS m
+                   WHERE m.name OPERATOR(pg_catalog.=) pg_catalog.btrim(migrate.name) AND m.finished) THEN
+        CALL shardid.take_turn(false);
+    END IF;
     IF shardid.migrate_begin(name, script) THEN
         LOOP
             CALL shardid.commit_step();
@@ -88,3 +110,62 @@ CREATE FUNCTION shardid.node_settle() RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'node_settle_wrapper';
 COMMENT ON FUNCTION shardid.node_settle()
     IS 'Internal: waits for any batch that is running';
+
+CREATE TABLE shardid.server_migrations (
+    version   integer PRIMARY KEY,
+    name      text NOT NULL UNIQUE,
+    script    text NOT NULL,
+    finished  boolean NOT NULL DEFAULT false,
+    stored_at timestamptz NOT NULL DEFAULT now(),
+    settings  text
+);
+COMMENT ON TABLE shardid.server_migrations IS 'The scripts that make what the shards of every server share, in order';
+
+CREATE TABLE shardid.applied_server_migrations (
+    name       text PRIMARY KEY,
+    applied_at timestamptz NOT NULL DEFAULT now()
+);
+COMMENT ON TABLE shardid.applied_server_migrations IS 'The scripts of migrate_servers that this database has run';
+
+GRANT SELECT ON shardid.server_migrations, shardid.applied_server_migrations TO PUBLIC;
+SELECT pg_catalog.pg_extension_config_dump('shardid.server_migrations', '');
+SELECT pg_catalog.pg_extension_config_dump('shardid.applied_server_migrations', '');
+
+CREATE FUNCTION shardid.migrate_servers_begin(name text, script text) RETURNS boolean
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'migrate_servers_begin_wrapper';
+COMMENT ON FUNCTION shardid.migrate_servers_begin(text, text)
+    IS 'Internal: stores a script, and runs it in this database; true if there may be more to do';
+
+CREATE FUNCTION shardid.migrate_servers_finish(name text) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'migrate_servers_finish_wrapper';
+COMMENT ON FUNCTION shardid.migrate_servers_finish(text)
+    IS 'Internal: runs a stored script on each data server that lacks it';
+
+CREATE PROCEDURE shardid.migrate_servers(name text, script text DEFAULT NULL) LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM shardid.server_migrations AS m
+                   WHERE m.name OPERATOR(pg_catalog.=) pg_catalog.btrim(migrate_servers.name) AND m.finished) THEN
+        CALL shardid.take_turn(false);
+    END IF;
+    IF shardid.migrate_servers_begin(name, script) THEN
+        CALL shardid.commit_step();
+        PERFORM shardid.migrate_servers_finish(name);
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE shardid.migrate_servers(text, text)
+    IS 'Runs a script once on every server, and on each that is added later; run it again, or with its name alone, to resume';
+
+CREATE FUNCTION shardid.amend_server_migration(name text, script text) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'amend_server_migration_wrapper';
+COMMENT ON FUNCTION shardid.amend_server_migration(text, text)
+    IS 'Replaces a stored script, for the servers that have yet to run it';
+
+CREATE FUNCTION shardid.node_migrate_server(name text, script text) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'node_migrate_server_wrapper';
+COMMENT ON FUNCTION shardid.node_migrate_server(text, text)
+    IS 'Internal: runs a script of migrate_servers, unless it has run here';

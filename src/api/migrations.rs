@@ -8,6 +8,7 @@ use crate::catalog::map;
 use crate::cluster::migrations::{self, Version};
 use crate::cluster::rpc::Connection;
 use crate::cluster::step;
+use crate::cluster::turn::{self, Mode};
 use crate::rights;
 
 #[pg_extern(sql = false)]
@@ -26,6 +27,34 @@ fn migrate_step(name: Option<Text>) -> bool {
 fn amend_migration(name: Option<Text>, script: Option<Text>) {
     let (name, script) = (required(name, "name"), required(script, "script"));
     step::scope(|| migrations::correction::amend(name.trim(), &script));
+}
+
+#[pg_extern(sql = false)]
+fn migrate_servers_begin(name: Option<Text>, script: Option<Text>) -> bool {
+    let (name, can_commit) = (required(name, "name"), context::caller_can_commit());
+    step::scope(|| migrations::servers::begin(name.trim(), script.as_deref(), can_commit))
+}
+
+#[pg_extern(sql = false)]
+fn migrate_servers_finish(name: Option<Text>) {
+    step::scope(|| migrations::servers::finish(required(name, "name").trim()));
+}
+
+#[pg_extern(sql = false)]
+fn amend_server_migration(name: Option<Text>, script: Option<Text>) {
+    let (name, script) = (required(name, "name"), required(script, "script"));
+    step::scope(|| migrations::servers::amend(name.trim(), &script));
+}
+
+#[pg_extern(sql = false)]
+fn ask_for_turn(shared: Option<bool>) -> bool {
+    step::require_able("administer the cluster");
+    let mode = if required(shared, "shared") { Mode::Shared } else { Mode::Exclusive };
+    if context::caller_can_commit() {
+        return turn::ask(mode);
+    }
+    turn::take(mode);
+    true
 }
 
 #[pg_extern(sql = false)]

@@ -9,7 +9,7 @@ use shardid_pg::settings::{self, SAFE_SEARCH_PATH};
 use shardid_pg::{plan, spi};
 
 use crate::catalog::citus::{self, Role};
-use crate::pg::{parser, utility};
+use crate::pg::utility;
 
 /// Schemas are distributed since Citus 12.
 pub fn are_supported() -> bool {
@@ -63,19 +63,20 @@ pub fn distribute(shard: Shard) {
     });
 }
 
+/// Lets a script create whatever it likes, should this database have Citus.
+pub fn prepare_for_script() {
+    if citus::role() != Role::WithoutCitus {
+        use_one_connection_for_each_worker();
+    }
+}
+
 /// Has `run` run a script in a shard, so that the tables which it creates in a distributed one are distributed too.
-pub fn run_script(shard: Shard, script: &str, run: impl FnOnce(&[String])) {
-    if citus::role() == Role::WithoutCitus {
-        return run(&[script.into()]);
-    }
-    // For some commands, Citus sends its workers the whole text that they came in.
-    let statements: Vec<String> =
-        parser::statements(script).into_iter().map(|(sql, _)| sql).collect();
-    use_one_connection_for_each_worker();
+pub fn run_script(shard: Shard, run: impl FnOnce()) {
+    prepare_for_script();
     if !is_distributed(shard) {
-        return run(&statements);
+        return run();
     }
-    utility::creating_tables_at_top_level(|| run(&statements));
+    utility::creating_tables_at_top_level(run);
     if let Some(table) = settings::with(&[SAFE_SEARCH_PATH], || local_tables(&[shard]).pop()) {
         Error::new(
             WRONG_STATE,

@@ -12,9 +12,13 @@ use shardid_remote::Options;
 
 use super::{Finding, Severity, skew};
 use crate::catalog::moves::NAME_PREFIX;
-use crate::catalog::{Config, Membership, Migration, Move, Placement, Router, Server};
-use crate::cluster::migrations::Version;
+use crate::catalog::{
+    Config, Membership, Migration, Move, Placement, Router, Server, ServerMigration,
+};
+use crate::cluster::migrations::differences::{self, Difference, Survey};
+use crate::cluster::migrations::{Version, servers};
 use crate::cluster::routers::route_check;
+use crate::cluster::rpc::compatibility::{self, Mismatch};
 use crate::cluster::rpc::{Connection, calls, foreign};
 use crate::pg::clock;
 
@@ -40,9 +44,11 @@ pub fn check() -> Vec<Finding> {
         routers: Router::all(),
     };
     let mut findings = expected.unfinished_work();
+    let mut survey = Survey::default();
     findings.extend(expected.check_server(&ServerName::LOCAL, &Connection::InProcess));
+    expected.survey(&mut survey, &ServerName::LOCAL, &Connection::InProcess);
     for Server { name, .. } in Server::all() {
-        match shardid_remote::try_scope(|| expected.check_remote(&name)) {
+        match shardid_remote::try_scope(|| expected.check_remote(&name, &mut survey)) {
             Ok(found) => findings.extend(found),
             Err(error) => {
                 let problem = format!("it is unreachable: {}", error.summary());
@@ -55,6 +61,10 @@ pub fn check() -> Vec<Finding> {
             }
         }
     }
+    findings.extend(survey.differences().into_iter().map(|Difference { shard, description }| {
+        let problem = format!("its definitions {description}");
+        Finding::new(Severity::Warning, format!("shard {shard}"), problem, differences::REMEDY)
+    }));
     findings
 }
 
@@ -84,6 +94,10 @@ impl Expected {
                 it.resume_command(),
             )
         });
+        let shared = ServerMigration::all().into_iter().filter(|it| !it.is_finished).map(|it| {
+            let subject = format!("server migration {}", it.name);
+            Finding::new(Severity::Warning, subject, "it is unfinished", it.resume_command())
+        });
         let routers = self.routers.iter().filter(|it| !it.is_ready || !it.exists()).map(|it| {
             let remedy = format!(
                 "{} {}",
@@ -107,22 +121,39 @@ impl Expected {
                 remedy,
             )
         });
-        moves.chain(migrations).chain(routers).chain(creation).collect()
+        moves.chain(migrations).chain(shared).chain(routers).chain(creation).collect()
     }
 
-    fn check_remote(&self, server: &ServerName) -> Vec<Finding> {
+    fn check_remote(&self, server: &ServerName, survey: &mut Survey) -> Vec<Finding> {
         let connection =
             Connection::open(server, Options { timeout: Some(TIMEOUT), ..Options::default() })
                 .or_raise();
         let mut findings = self.check_server(server, &connection);
         findings.extend(clock_skew(server, &connection));
+        findings.extend(other_text_rules(server, &connection));
+        findings.extend(behind(server, &connection));
         let own: Vec<(bool, String, String, String)> = connection
             .rows("SELECT severity = 'error', subject, problem, remedy FROM shardid.doctor()", &[]);
         findings.extend(own.into_iter().map(|(is_error, subject, problem, remedy)| {
             let severity = if is_error { Severity::Error } else { Severity::Warning };
             Finding::new(severity, format!("{subject} on server {server}"), problem, remedy)
         }));
+        self.survey(survey, server, &connection);
         findings
+    }
+
+    /// Takes in the server's shards that should be alike. Other findings are about the rest.
+    fn survey(&self, survey: &mut Survey, server: &ServerName, connection: &Connection) {
+        let last = self.migrations.iter().rfind(|it| it.is_finished).map_or(0, |it| it.version);
+        let is_settled = |it: &Version| {
+            (it.version, it.parts, it.in_doubt) == (last, 0, false)
+                && self.map.get(&it.shard).is_some_and(|row| row.server == *server)
+                && self.moves.iter().all(|moving| moving.shard != it.shard)
+        };
+        let versions = Version::all_on(connection).into_iter().filter(is_settled);
+        // Shards that no script has made are the user's to shape.
+        let shards: Vec<Shard> = versions.filter(|_| last > 0).map(|it| it.shard).collect();
+        survey.add(connection, &shards, None);
     }
 
     fn check_server(&self, server: &ServerName, connection: &Connection) -> Vec<Finding> {
@@ -218,4 +249,21 @@ fn clock_skew(server: &ServerName, connection: &Connection) -> Option<Finding> {
     let asked_ms = clock::unix_ms();
     let problem = skew::problem(connection.row(skew::NOW, &[]), asked_ms, clock::unix_ms())?;
     Some(about_server(Severity::Warning, server, problem, skew::REMEDY))
+}
+
+fn other_text_rules(server: &ServerName, connection: &Connection) -> Option<Finding> {
+    let Mismatch { problem, remedy } = compatibility::text_rules(connection)?;
+    let problem = format!("{problem}, so its shards sort, compare or store text in another way");
+    let remedy = format!("{remedy} -- then add that as a server, and drain and remove this one");
+    Some(about_server(Severity::Error, server, problem, remedy))
+}
+
+/// Another release than the coordinator's, or else a script of `migrate_servers` that it lacks.
+fn behind(server: &ServerName, connection: &Connection) -> Option<Finding> {
+    if let Some(Mismatch { problem, remedy }) = compatibility::release(server, connection) {
+        return Some(about_server(Severity::Warning, server, problem, remedy));
+    }
+    let last = servers::missing(connection).into_iter().rfind(|it| it.is_finished)?;
+    let problem = format!("it has not run server migration \"{}\"", last.name);
+    Some(about_server(Severity::Error, server, problem, last.resume_command()))
 }

@@ -51,6 +51,11 @@ fn shards_go_to_citus_with_their_rows_and_mint_above_them() {
     db.run("CREATE TEMP TABLE source AS SELECT id FROM users; INSERT INTO photos (user_id) SELECT id FROM source");
     assert_eq!(db.text("SELECT DISTINCT id_shard(id) FROM photos"), "2");
 
+    let stats = "SELECT shard, server FROM shardid.shard_stats WHERE bytes > 0";
+    let located = "SELECT m.shard, l.server FROM shardid.shard_map m, shardid.locate(make_id(now(), m.shard, 0)) l ORDER BY 1";
+    let sizes = "SELECT sum(citus_total_relation_size(oid)) FROM pg_class WHERE relnamespace = 'shard_0002'::regnamespace AND relkind = 'r'";
+    assert_eq!(db.text("SELECT bytes FROM shardid.shard_stats WHERE shard = 2"), db.text(sizes));
+
     let locate = format!("SELECT schema_name, host, port, dbname FROM shardid.locate({id})");
     for worker in &cluster.workers {
         let port = worker.port;
@@ -69,6 +74,7 @@ fn shards_go_to_citus_with_their_rows_and_mint_above_them() {
             ),
             port.to_string()
         );
+        assert_eq!(db.text(stats), db.text(located));
         db.run(&format!("INSERT INTO photos (user_id) VALUES ({id})"));
     }
     assert_eq!(db.text("SELECT count(*) FROM photos"), "9");
@@ -121,6 +127,31 @@ fn migrations_and_new_shards_follow_citus() {
     assert_eq!(db.text(indexes), "8");
     assert_eq!(db.text("SELECT DISTINCT version FROM shardid.versions"), "3");
     assert_eq!(db.text(FINDINGS), "");
+}
+
+#[test]
+fn shared_objects_and_settings_reach_the_workers() {
+    let (_cluster, mut db) = with_photos();
+    db.run("CALL shardid.distribute_shards()");
+    db.run(
+        "CALL shardid.migrate_servers('countries', $$
+             CREATE TYPE region AS ENUM ('north'); CREATE TABLE countries (code text PRIMARY KEY, region region);
+             INSERT INTO countries VALUES ('fr', 'north'); SELECT create_reference_table('countries') $$)",
+    );
+    db.run("SET timezone = 'America/Denver'");
+    db.run(&migrate(
+        "country",
+        "ALTER TABLE users ADD country text, ADD FOREIGN KEY (country) REFERENCES countries;
+         ALTER TABLE users ADD since timestamptz DEFAULT '2030-01-01'; UPDATE users SET country = 'fr'",
+    ));
+    db.run("RESET timezone");
+    assert_eq!(
+        db.text("SELECT region, since FROM shard_0003.users JOIN countries ON code = country"),
+        "north|2030-01-01 07:00:00+00"
+    );
+    assert_eq!(db.text(FINDINGS), "");
+    db.run("CREATE INDEX by_hand ON shard_0001.users (country)");
+    assert!(db.text(FINDINGS).starts_with("shard 1|its definitions differ"));
 }
 
 #[test]

@@ -7,12 +7,12 @@ use shardid_pg::session;
 use shardid_pg::spi::{self, quote_literal};
 use shardid_remote::{Options, identity};
 
+use super::shards;
 use crate::catalog::{Config, Membership, Placement, Server, servers};
 use crate::citus::schemas;
 use crate::cluster::rpc::foreign::{self, Login};
-use crate::cluster::rpc::{self, Connection, calls};
-use crate::cluster::shards::membership;
-use crate::cluster::{moves, step};
+use crate::cluster::rpc::{self, Connection, calls, compatibility};
+use crate::cluster::{migrations, moves, step};
 
 pub struct Destination {
     pub host: String,
@@ -44,12 +44,20 @@ pub fn add(name: &str, destination: Option<Destination>, login: &Login) {
     }
     let joining = Options { is_joining: true, ..Options::default() };
     let server = Connection::Remote(shardid_remote::open(name, joining).or_raise());
-    require_compatible(name, &server);
+    require_another_database(name, &server);
+    // The address of one that is in the cluster can be corrected, whatever else is wrong with it.
+    let is_current = compatibility::release(name, &server).is_none();
+    if Server::all().iter().all(|it| it.name != *name) {
+        require_compatible(name, &server);
+    }
 
     let owns_shards = Placement::all().iter().any(|row| row.server == *name && row.is_active());
     let server = if owns_shards { Connection::separate(name) } else { server };
     server.call(&calls::join(&cluster_name(), name, &others, Config::read()));
-    membership::send_map(name, &server);
+    shards::send_map(name, &server);
+    if is_current {
+        migrations::servers::catch_up(name, &server);
+    }
     spi::run(
         "INSERT INTO shardid.servers (name, managed) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET drained = false",
         &[name.as_str().into(), is_managed.into()],
@@ -72,23 +80,30 @@ fn require_usable_name(name: &str) {
     }
 }
 
-fn require_compatible(name: &ServerName, server: &Connection) {
-    let refuse =
-        |reason: &str| Error::new(WRONG_STATE, format!("cannot add server \"{name}\": {reason}"));
-    let version = |on: &Connection| on.rows::<String>(rpc::EXTENSION_VERSION, &[]).pop();
-    match (version(server), version(&Connection::InProcess)) {
-        (None, _) => refuse("it lacks the shardid extension")
+fn refusal(name: &ServerName, reason: &str) -> Error {
+    Error::new(WRONG_STATE, format!("cannot add server \"{name}\": {reason}"))
+}
+
+fn require_another_database(name: &ServerName, server: &Connection) {
+    if server.rows::<String>(rpc::EXTENSION_VERSION, &[]).is_empty() {
+        refusal(name, "it lacks the shardid extension")
             .hint("Run there: CREATE EXTENSION shardid;")
-            .raise(),
-        (Some(there), Some(here)) if there != here => {
-            refuse(&format!("it has shardid {there}, and this database has {here}"))
-                .hint("On the older one, run: ALTER EXTENSION shardid UPDATE;")
-                .raise()
-        }
-        _ => {}
+            .raise();
     }
     if server.call(&calls::identity()) == identity::of_this_instance() {
-        refuse("it is this very database").hint("This database is always server 'local'.").raise();
+        refusal(name, "it is this very database")
+            .hint("This database is always server 'local'.")
+            .raise();
+    }
+}
+
+fn require_compatible(name: &ServerName, server: &Connection) {
+    compatibility::require_same_release("add server", name, server);
+    if let Some(mismatch) = compatibility::text_rules(server) {
+        refusal(name, &mismatch.problem)
+            .detail("A shard there would sort, compare or store text in another way.")
+            .hint(format!("Add a database that is made like this: {}", mismatch.remedy))
+            .raise();
     }
 }
 

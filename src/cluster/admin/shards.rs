@@ -10,13 +10,13 @@ use shardid_core::state::ShardState;
 use shardid_pg::error::{Error, INVALID_ARGUMENT, OUT_OF_RANGE, WRONG_STATE};
 use shardid_pg::{context, spi};
 
-use crate::catalog::nodes::{self, Claim, Holder};
+use crate::catalog::nodes::{self, Claim, Holder, Pool};
 use crate::catalog::{Config, Migration, Placement, Router, map, servers};
 use crate::citus::schemas;
 use crate::cluster::migrations::shard::Replay;
 use crate::cluster::rewind::transfer;
 use crate::cluster::routers::route_check;
-use crate::cluster::rpc::{self, Connection, calls};
+use crate::cluster::rpc::{self, Connection, calls, compatibility};
 use crate::cluster::shards::{membership, objects};
 use crate::cluster::{batch, step};
 use crate::generator::status::LocalShard;
@@ -201,7 +201,7 @@ fn create_assigned(assigned: &[&Placement]) -> usize {
             assigned.iter().filter(|row| row.server == server).map(|row| row.shard).collect();
         if !shards.is_empty() {
             let connection = Connection::to(&server);
-            membership::send_map(&server, &connection);
+            send_map(&server, &connection);
             if shards.contains(&Shard::ZERO) {
                 transfer::copy_spent_ranges(&[Shard::ZERO], &Connection::InProcess, &connection);
             }
@@ -218,6 +218,14 @@ fn create_assigned(assigned: &[&Placement]) -> usize {
         &[created.into(), ShardState::Active.name().into()],
     );
     count
+}
+
+/// A server on release 0.1.0 can take the map, but not the numbers that pools have reserved.
+pub(super) fn send_map(server: &ServerName, connection: &Connection) {
+    if Pool::all().iter().any(|pool| pool.layout.as_deref() == Some(DEFAULT)) {
+        compatibility::require_same_release("send the node pools to server", server, connection);
+    }
+    membership::send_map(server, connection);
 }
 
 /// Creates a batch of the first shards in this database, and says how many of them now exist.

@@ -13,8 +13,9 @@ use shardid_pg::subtransaction::attempt;
 use super::progress::Version;
 use super::script::Part;
 use super::shard;
-use crate::catalog::Migration;
+use crate::catalog::{Migration, Script};
 use crate::cluster::rpc::{Connection, calls};
+use crate::cluster::step;
 use crate::pg::parser::Kind;
 
 /// How long a step goes on starting new shards.
@@ -29,6 +30,8 @@ pub fn apply_batch(
 ) -> usize {
     // A build in this database would wait for our snapshot, while we wait for the build.
     context::stand_aside_for_index_builds();
+    // It would also wait for the snapshot of whoever waits for this lock. Our turn keeps other long work out.
+    step::unlock_cluster();
     let (connection, start) = (Connection::separate(server), Instant::now());
     // A coordinator that died may have left a part running, so the record is read once that has ended.
     connection.call(&calls::settle());
@@ -55,8 +58,9 @@ fn apply(
         )
     };
     for (index, part) in parts.iter().enumerate().skip(due.parts) {
+        let script = migration.script.with_text(&part.sql);
         if part.kind == Kind::Ordinary {
-            let run = calls::run(shard, &migration.name, &part.sql, may_rewrite);
+            let run = calls::run(shard, &migration.name, &script.to_string(), may_rewrite);
             connection.run(&format!(
                 "{}; {}; {}",
                 calls::settle().sql,
@@ -72,7 +76,7 @@ fn apply(
             drop_invalid_indexes(connection, shard);
         }
         connection.run(&record(index, true));
-        match run_alone(connection, shard, &part.sql) {
+        match run_alone(connection, shard, &script) {
             Ok(()) => {}
             Err(error)
                 if was_tried && (error.is(ERRCODE_DUPLICATE_TABLE) || error.is(UNKNOWN_OBJECT)) => {
@@ -90,13 +94,13 @@ fn apply(
     }
 }
 
-fn run_alone(connection: &Connection, shard: Shard, statement: &str) -> Result<(), Error> {
+fn run_alone(connection: &Connection, shard: Shard, script: &Script) -> Result<(), Error> {
     let home: String = connection.row(
         "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'shardid'",
         &[],
     );
-    connection.run(&shard::entering(shard, &home));
-    let outcome = connection.try_run(statement);
+    connection.run(&format!("{}{}", script.settings, shard::entering(shard, &home)));
+    let outcome = connection.try_run(&script.text);
     let left = connection.try_run("SET search_path = pg_catalog, pg_temp");
     outcome.and(left)
 }

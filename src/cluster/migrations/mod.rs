@@ -2,37 +2,67 @@
 
 mod concurrent;
 pub mod correction;
+pub mod differences;
+mod hints;
+mod isolation;
+mod outside;
 mod progress;
 mod rewrites;
+mod runner;
 mod script;
+pub mod servers;
+mod settings;
 pub mod shard;
+mod waits;
 
+use std::time::Duration;
+
+use pgrx::PgSqlErrorCode::ERRCODE_WARNING;
 use shardid_core::id::Shard;
 use shardid_core::server::ServerName;
 use shardid_pg::error::{Error, WRONG_STATE};
 use shardid_pg::spi;
 
+use self::differences::{Difference, Survey};
 use super::routers::{following, route_check};
 use super::rpc::foreign::{self, Login};
 use super::rpc::{self, Connection, calls};
 use super::step;
-use crate::catalog::{Migration, Move, Placement, Router, map};
+use super::turn::{self, Mode};
+use crate::catalog::{Migration, Move, Placement, Router, Script, map};
 
 pub use self::progress::Version;
 
+/// How long a migration goes on comparing one server's shards. `doctor()` compares them all.
+const COMPARING: Duration = Duration::from_secs(1);
+
 /// Stores the script, or its correction. With none, the stored one is meant. Says whether to go on.
-pub fn begin(name: &str, script: Option<&str>, can_commit: bool) -> bool {
+pub fn begin(name: &str, text: Option<&str>, can_commit: bool) -> bool {
     let action = format!("run migration \"{name}\"");
+    step::require_able(&action);
+    if !Migration::named(name).is_some_and(|it| it.is_finished) {
+        turn::take(Mode::Exclusive);
+    }
     step::begin(&action);
+    // What follows must see all that the call before us did.
+    spi::use_fresh_snapshots();
     let stored = Migration::named(name);
-    let Some(script) = script.or(stored.as_ref().map(|it| it.script.as_str())) else {
-        Migration::unknown(name).raise()
-    };
-    let is_unchanged = stored.as_ref().is_some_and(|it| it.script.trim() == script.trim());
-    let parts = script::checked_parts(name, script);
+    let is_unchanged = stored
+        .as_ref()
+        .is_some_and(|it| text.is_none_or(|text| script::is_same(&it.script.text, text)));
     if is_unchanged && stored.as_ref().is_some_and(|it| it.is_finished) {
         // There is nothing to do, but for a shard that was made anew since.
-        return can_commit && Move::unfinished().is_empty();
+        return can_commit && Move::unfinished().is_empty() && turn::take_if_free(Mode::Exclusive);
+    }
+    let settings = settings::current();
+    let script = match (&stored, text) {
+        (Some(stored), _) if is_unchanged => stored.script.clone(),
+        (_, Some(text)) => Script::new(&settings, script::without_mark(text)),
+        (_, None) => Migration::unknown(name).raise(),
+    };
+    let parts = script::checked_parts(name, &script, hints::for_shards);
+    if !is_unchanged {
+        hints::require_no_dump(name, &script.text);
     }
 
     Move::require_none_unfinished(&action);
@@ -51,24 +81,31 @@ pub fn begin(name: &str, script: Option<&str>, can_commit: bool) -> bool {
         );
         foreign::provide_loopback(&Login::UNCHANGED);
     }
-    match &stored {
-        Some(_) if is_unchanged => {}
-        Some(stored) => correction::correct(stored, script),
-        None => {
-            require_none_unfinished(&action);
-            spi::run(
-                "INSERT INTO shardid.migrations (version, name, script) VALUES ($1, $2, $3)",
-                &[(Migration::all().len() as i32 + 1).into(), name.into(), script.into()],
-            );
+    if let Some(stored) = &stored {
+        if !is_unchanged {
+            correction::correct(stored, &script);
         }
+        if text.is_some() {
+            correction::take_settings(stored);
+        }
+        return true;
+    }
+    require_none_unfinished(&action);
+    let version = Migration::all().len() as i32 + 1;
+    spi::run(
+        "INSERT INTO shardid.migrations (version, name, script) VALUES ($1, $2, $3)",
+        &[version.into(), name.into(), script.text.into()],
+    );
+    if Migration::can_keep_settings() {
+        correction::store_settings(version, &settings);
     }
     true
 }
 
-/// Raises if a migration is half done. One that reached no shard is forgotten instead.
+/// Raises if a migration is half done. One that reached no shard is forgotten instead, unless it is running.
 pub fn require_none_unfinished(action: &str) {
     let Some(last) = Migration::all().pop().filter(|it| !it.is_finished) else { return };
-    if progress::first_reached(&last, 0).is_some() {
+    if !turn::take_if_free(Mode::Shared) || progress::first_reached(&last, 0).is_some() {
         Error::new(
             WRONG_STATE,
             format!("cannot {action}: migration \"{}\" is unfinished", last.name),
@@ -82,7 +119,10 @@ pub fn require_none_unfinished(action: &str) {
 
 /// Does one batch on each server, and says whether more remains.
 pub fn step(name: &str, can_commit: bool) -> bool {
-    step::begin(&format!("run migration \"{name}\""));
+    let action = format!("run migration \"{name}\"");
+    step::require_able(&action);
+    turn::take(Mode::Exclusive);
+    step::begin(&action);
     let history = Migration::all();
     let Some(goal) = history.iter().find(|it| it.name == name) else {
         Migration::unknown(name).raise()
@@ -94,6 +134,9 @@ pub fn step(name: &str, can_commit: bool) -> bool {
     let oldest = versions.iter().flatten().map(|it| it.version).min().unwrap_or(goal.version);
     let Some(next) = history.iter().find(|it| it.version > oldest && it.version <= goal.version)
     else {
+        if !goal.is_finished {
+            warn_of_differences(goal, &owners, &versions);
+        }
         return finish(goal);
     };
     let mut ahead = owners.iter().zip(&versions).filter_map(|((_, connection), versions)| {
@@ -117,10 +160,21 @@ pub fn step(name: &str, can_commit: bool) -> bool {
         } else {
             let call = calls::migrate(next, can_commit, may_rewrite);
             let jobs: Vec<_> = due.iter().map(|((_, connection), _)| (connection, &call)).collect();
-            rpc::in_parallel(&jobs).into_iter().sum()
+            let applied = rpc::in_parallel(&jobs);
+            for (((server, connection), due), _) in due.iter().zip(&applied).filter(|it| *it.1 == 0)
+            {
+                let due: Vec<Shard> = due.iter().map(|it| it.shard).collect();
+                waits::name_holders(&next.name, server, connection, &due);
+            }
+            applied.into_iter().sum()
         }
     };
+    let is_first = versions.iter().flatten().all(|it| it.version == oldest);
+    let before = is_first.then(|| outside::Before::on(&due[0].0.1));
     let Some(applied) = rewrites::apply_safely(next, apply) else { return true };
+    if let Some(before) = before {
+        before.warn_of_changes(&next.name);
+    }
     let done = versions.iter().flatten().filter(|it| it.version > oldest).count() + applied;
     let waiting = if applied == 0 { ", waiting for other transactions" } else { "" };
     pgrx::notice!(
@@ -129,6 +183,26 @@ pub fn step(name: &str, can_commit: bool) -> bool {
         Placement::all().len()
     );
     true
+}
+
+fn warn_of_differences(
+    migration: &Migration,
+    owners: &[(ServerName, Connection)],
+    versions: &[Vec<Version>],
+) {
+    let mut survey = Survey::default();
+    for ((_, connection), versions) in owners.iter().zip(versions) {
+        let shards: Vec<Shard> = versions.iter().map(|it| it.shard).collect();
+        survey.add(connection, &shards, Some(COMPARING));
+    }
+    for Difference { shard, description } in survey.differences() {
+        let name = &migration.name;
+        let message = format!("after migration \"{name}\", shard {shard} is unlike others");
+        Error::new(ERRCODE_WARNING, message)
+            .detail(format!("Its definitions {description}."))
+            .hint("A script that looks in the catalog must look only at current_schema. Even the shards out with another migration.")
+            .warn();
+    }
 }
 
 fn finish(migration: &Migration) -> bool {

@@ -9,9 +9,9 @@ pub struct Version {
     pub shard: Shard,
     pub version: i32,
     /// How much is done of the next script, if that runs in parts.
-    pub(super) parts: usize,
+    pub parts: usize,
     /// The part after those was started, and its outcome is not recorded.
-    pub(super) in_doubt: bool,
+    pub in_doubt: bool,
 }
 
 impl Version {

@@ -2,15 +2,20 @@
 
 use std::time::Duration;
 
+use pgrx::PgSqlErrorCode::ERRCODE_LOCK_NOT_AVAILABLE;
 use shardid_core::id::Shard;
-use shardid_pg::subtransaction::{self, attempt};
+use shardid_core::server::ServerName;
+use shardid_pg::error::Error;
+use shardid_pg::subtransaction::attempt;
 use shardid_pg::{plan, spi, wait};
 
-use super::{rewrites, script};
-use crate::catalog::{self, Migration};
+use super::runner::Runner;
+use super::{hints, isolation, rewrites, waits};
+use crate::catalog::{self, Migration, Script};
 use crate::citus::schemas;
 use crate::cluster::batch;
 use crate::cluster::lock_retry::LockTimeout;
+use crate::cluster::rpc::Connection;
 use crate::pg::relation::{self, Lock};
 
 /// Long enough for PostgreSQL to cancel an autovacuum that is in the way.
@@ -29,20 +34,20 @@ pub fn entering(shard: Shard, extension_schema: &str) -> String {
     )
 }
 
-/// Runs SQL of migration `name` with the shard first on the `search_path`.
-pub fn run(shard: Shard, name: &str, sql: &str, may_rewrite: bool) {
+/// Runs part of migration `name`, as the coordinator sent it, with the shard first on the `search_path`.
+pub fn run(shard: Shard, name: &str, script: &str, may_rewrite: bool) {
+    run_in(shard, name, &Runner::new(&Script::received(script)), may_rewrite);
+}
+
+fn run_in(shard: Shard, name: &str, script: &Runner, may_rewrite: bool) {
     let entering = entering(shard, &catalog::extension_schema());
-    let work = || {
-        schemas::run_script(shard, sql, |statements| {
-            shardid_pg::settings::with(&[], || {
-                spi::run(&entering, &[]);
-                statements.iter().for_each(|sql| spi::run(sql, &[]));
-            });
-        });
-    };
-    subtransaction::about(&failed(name, shard), || {
+    let work = || schemas::run_script(shard, || script.run(&shard.schema_name(), &entering));
+    let outcome = script.attempt(&failed(name, shard), || {
         if may_rewrite { work() } else { rewrites::forbidden(shard, work) }
     });
+    if let Err(error) = outcome {
+        hints::explain(error, script.makes_an_extension()).raise();
+    }
 }
 
 pub fn failed(name: &str, shard: Shard) -> String {
@@ -50,21 +55,23 @@ pub fn failed(name: &str, shard: Shard) -> String {
 }
 
 /// The stored scripts, by name, in the form that brings a new shard up to date.
-pub struct Replay<'a>(Vec<(&'a str, String)>);
+pub struct Replay<'a>(Vec<(&'a str, Runner)>);
 
 impl<'a> Replay<'a> {
     pub fn of(history: &'a [Migration]) -> Self {
         Self(
             history
                 .iter()
-                .map(|it| (it.name.as_str(), script::for_new_shard(&it.script)))
+                .map(|it| (it.name.as_str(), Runner::for_new_shard(&it.script)))
                 .collect(),
         )
     }
 
     pub fn run_in(&self, shard: Shard) {
         for (name, script) in &self.0 {
-            run(shard, name, script, true);
+            isolation::committing_enum_values(&shard.schema_name(), || {
+                run_in(shard, name, script, true);
+            });
         }
         record(shard, self.0.len() as i32);
     }
@@ -73,32 +80,51 @@ impl<'a> Replay<'a> {
 /// Like `apply_batch`, but gives way to traffic that it is deadlocked with, perhaps through
 /// another server. A `lock_timeout` of the user's own is an error as usual.
 pub fn offer_batch(version: i32, name: &str, script: &str, may_rewrite: bool) -> usize {
-    if shardid_pg::settings::get(c"lock_timeout") != "0" {
-        return apply_batch(version, name, script, may_rewrite);
-    }
-    attempt(|| LOCK_TIMEOUT.limit(|| apply_batch(version, name, script, may_rewrite)))
-        .unwrap_or_else(|error| {
-            if !error.is_lock_conflict() {
-                error.raise();
-            }
-            wait::sleep(LOCK_TIMEOUT.0);
-            0
-        })
+    briefly(|| run_batch(version, name, script, may_rewrite)).unwrap_or_else(|error| {
+        if !error.is_lock_conflict() {
+            error.raise();
+        }
+        wait::sleep(LOCK_TIMEOUT.0);
+        0
+    })
 }
 
 /// Applies a script to a batch of the shards that are due for it, and says to how many.
 pub fn apply_batch(version: i32, name: &str, script: &str, may_rewrite: bool) -> usize {
+    let work = || run_batch(version, name, script, may_rewrite);
+    briefly(work).unwrap_or_else(|error| {
+        if !error.is(ERRCODE_LOCK_NOT_AVAILABLE) {
+            error.raise();
+        }
+        waits::name_holders(name, &ServerName::LOCAL, &Connection::InProcess, &due(version));
+        work()
+    })
+}
+
+/// Returns the error of `work` if it ran under our lock timeout, and raises it if under the user's.
+fn briefly(work: impl FnOnce() -> usize) -> Result<usize, Error> {
+    if shardid_pg::settings::get(c"lock_timeout") != "0" {
+        return Ok(work());
+    }
+    attempt(|| LOCK_TIMEOUT.limit(work))
+}
+
+fn run_batch(version: i32, name: &str, script: &str, may_rewrite: bool) -> usize {
     lock_versions();
     spi::use_fresh_snapshots();
-    let due: Vec<Shard> = plan::query(
-        "SELECT shard FROM shardid.local_versions WHERE version = $1 - 1 ORDER BY shard",
-        &[i64::from(version).into()],
-    );
-    batch::run(&due, |shard| {
+    let script = Runner::new(&Script::received(script));
+    batch::run(&due(version), |shard| {
         // Written first, so that under an old snapshot it is this that fails.
         record(shard, version);
-        run(shard, name, script, may_rewrite);
+        run_in(shard, name, &script, may_rewrite);
     })
+}
+
+fn due(version: i32) -> Vec<Shard> {
+    plan::query(
+        "SELECT shard FROM shardid.local_versions WHERE version = $1 - 1 ORDER BY shard",
+        &[i64::from(version).into()],
+    )
 }
 
 fn record(shard: Shard, version: i32) {
