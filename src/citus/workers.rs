@@ -1,6 +1,9 @@
-//! Asking every worker a question.
+//! Asking every worker a question, or giving it settings.
 
-use shardid_pg::plan;
+use shardid_pg::{plan, settings, spi};
+
+use crate::catalog::citus;
+use crate::pg::parser;
 
 pub struct Answer {
     /// `host:port`.
@@ -24,4 +27,19 @@ pub fn ask(query: &str) -> Vec<Answer> {
         result: if has_succeeded { Ok(text) } else { Err(text) },
     };
     rows.into_iter().map(answer).collect()
+}
+
+/// Has the workers, if there are any, run these `SET` statements for the rest of this transaction.
+pub fn set_for_transaction(statements: &str) {
+    if !citus::is_coordinator() {
+        return;
+    }
+    settings::with(&[(c"citus.propagate_set_commands", c"local")], || {
+        // Citus passes on only this form, and with it the whole text that it came in.
+        for statement in parser::statements(statements) {
+            if let Some(assignment) = statement.sql.strip_prefix("SET ") {
+                spi::run(&format!("SET LOCAL {assignment}"), &[]);
+            }
+        }
+    });
 }

@@ -45,6 +45,7 @@ fn each_remedy_mends_its_finding() {
     db.run(&migrate("t", "CREATE TABLE t (n integer)"));
     db.run("SELECT citus_schema_distribute('shard_0001')");
     mend(&mut db, "shard 0 is not distributed");
+    db.run("CREATE TABLE shard_0000.stray (n integer)");
     db.run("DO $$ BEGIN CREATE TABLE shard_0001.stray (n integer); END $$");
     mend(&mut db, "apart from its shard");
 

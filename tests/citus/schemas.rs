@@ -141,8 +141,9 @@ fn shared_objects_and_settings_reach_the_workers() {
     db.run("SET timezone = 'America/Denver'");
     db.run(&migrate(
         "country",
-        "ALTER TABLE users ADD country text, ADD FOREIGN KEY (country) REFERENCES countries;
-         ALTER TABLE users ADD since timestamptz DEFAULT '2030-01-01'; UPDATE users SET country = 'fr'",
+        "ALTER TABLE users ADD country text; ALTER TABLE users ADD FOREIGN KEY (country) REFERENCES countries;
+         ALTER TABLE users ADD since timestamp; UPDATE users SET country = 'fr', since = '2030-01-01';
+         ALTER TABLE users ALTER since TYPE timestamptz",
     ));
     db.run("RESET timezone");
     assert_eq!(

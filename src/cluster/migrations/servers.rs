@@ -154,7 +154,8 @@ pub fn run_here(name: &str, script: &Script) {
     let runner = Runner::new(script);
     schemas::prepare_for_script();
     let subject = format!("server migration \"{name}\" failed");
-    runner.attempt(&subject, || runner.run("public", &entering)).or_raise();
+    let work = || settings::lent_to_workers(script, || runner.run("public", &entering));
+    runner.attempt(&subject, work).or_raise();
 }
 
 /// Replaces a script, for the servers that have yet to run it.

@@ -7,6 +7,7 @@ use shardid_pg::subtransaction::attempt;
 use shardid_pg::{settings, spi};
 
 use crate::catalog::Script;
+use crate::citus::workers;
 
 const KEPT: [&CStr; 19] = [
     c"array_nulls",
@@ -57,4 +58,14 @@ pub fn under<T>(statements: Option<&str>, work: impl FnOnce() -> T) -> T {
         }
         work()
     })
+}
+
+/// Runs `work` while Citus's workers have a script's settings, and then gives them this session's.
+pub fn lent_to_workers<T>(script: &Script, work: impl FnOnce() -> T) -> T {
+    workers::set_for_transaction(&script.settings);
+    let result = work();
+    if !script.settings.is_empty() {
+        workers::set_for_transaction(&Script::new(&current(), "").settings);
+    }
+    result
 }

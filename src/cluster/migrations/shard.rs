@@ -10,7 +10,7 @@ use shardid_pg::subtransaction::attempt;
 use shardid_pg::{plan, spi, wait};
 
 use super::runner::Runner;
-use super::{hints, isolation, rewrites, waits};
+use super::{hints, isolation, rewrites, settings, waits};
 use crate::catalog::{self, Migration, Script};
 use crate::citus::schemas;
 use crate::cluster::batch;
@@ -36,7 +36,8 @@ pub fn entering(shard: Shard, extension_schema: &str) -> String {
 
 /// Runs part of migration `name`, as the coordinator sent it, with the shard first on the `search_path`.
 pub fn run(shard: Shard, name: &str, script: &str, may_rewrite: bool) {
-    run_in(shard, name, &Runner::new(&Script::received(script)), may_rewrite);
+    let script = Script::received(script);
+    settings::lent_to_workers(&script, || run_in(shard, name, &Runner::new(&script), may_rewrite));
 }
 
 fn run_in(shard: Shard, name: &str, script: &Runner, may_rewrite: bool) {
@@ -112,11 +113,14 @@ fn briefly(work: impl FnOnce() -> usize) -> Result<usize, Error> {
 fn run_batch(version: i32, name: &str, script: &str, may_rewrite: bool) -> usize {
     lock_versions();
     spi::use_fresh_snapshots();
-    let script = Runner::new(&Script::received(script));
-    batch::run(&due(version), |shard| {
-        // Written first, so that under an old snapshot it is this that fails.
-        record(shard, version);
-        run_in(shard, name, &script, may_rewrite);
+    let script = Script::received(script);
+    let runner = Runner::new(&script);
+    settings::lent_to_workers(&script, || {
+        batch::run(&due(version), |shard| {
+            // Written first, so that under an old snapshot it is this that fails.
+            record(shard, version);
+            run_in(shard, name, &runner, may_rewrite);
+        })
     })
 }
 

@@ -12,8 +12,6 @@ use crate::citus::schemas;
 use crate::citus::workers::{self, Answer};
 use crate::cluster::rpc::Connection;
 
-const USAGE: &str = include_str!("stats.sql");
-
 pub struct ShardStats {
     pub shard: Shard,
     /// Under Citus, the node's `host:port`.
@@ -46,10 +44,22 @@ pub fn all() -> Vec<ShardStats> {
     Placement::all().into_iter().filter(Placement::is_created).map(measure).collect()
 }
 
+/// Every Citus node has an empty shell of each distributed table.
+fn query(has_citus: bool) -> String {
+    let shells = if has_citus {
+        "SELECT logicalrelid::oid FROM pg_catalog.pg_dist_partition"
+    } else {
+        "SELECT 0::oid WHERE false"
+    };
+    format!("WITH shells (shell) AS ({shells})\n{}", include_str!("stats.sql"))
+}
+
 fn ask(server: &ServerName) -> Usage {
+    let has_citus = server.is_local() && schemas::are_supported();
     let showing_placements = [(c"citus.override_table_visibility", c"off")];
-    let local: &[_] = if schemas::are_supported() { &showing_placements } else { &[] };
-    let lines: String = settings::with(local, || Connection::to(server).row(USAGE, &[]));
+    let local: &[_] = if has_citus { &showing_placements } else { &[] };
+    let lines: String =
+        settings::with(local, || Connection::to(server).row(&query(has_citus), &[]));
     parse(server, &lines)
 }
 
@@ -64,7 +74,7 @@ fn ask_workers(nodes: &HashMap<Shard, ServerName>) -> HashMap<ServerName, Usage>
         let usage = parse(&node, &lines);
         (node, usage)
     };
-    workers::ask(USAGE).into_iter().map(read).collect()
+    workers::ask(&query(true)).into_iter().map(read).collect()
 }
 
 fn parse(server: &ServerName, lines: &str) -> Usage {

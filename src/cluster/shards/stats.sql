@@ -1,5 +1,5 @@
 -- A line for each shard's schema here: its name, bytes, rows, reads and writes. They come as one value,
--- which is all that Citus passes on. With no join, it is linear whatever the catalog's statistics say.
+-- which is all that Citus passes on. The caller defines `shells`, the tables that do not count.
 SELECT coalesce(string_agg(line, chr(10)), '')
 FROM (SELECT concat_ws(' ', relnamespace::regnamespace,
                  coalesce(sum(pg_total_relation_size(oid)) FILTER (WHERE relkind <> 'i'), 0),
@@ -12,4 +12,5 @@ FROM (SELECT concat_ws(' ', relnamespace::regnamespace,
                  sum(pg_stat_get_tuples_inserted(oid) + pg_stat_get_tuples_updated(oid) + pg_stat_get_tuples_deleted(oid))) AS line
       FROM pg_catalog.pg_class
       WHERE relkind IN ('r', 'm', 'i') AND relnamespace::regnamespace::text ~ '^shard_[0-9]{4}$'
+        AND NOT EXISTS (SELECT FROM shells WHERE shell = oid)
       GROUP BY relnamespace) AS shards
