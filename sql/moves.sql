@@ -122,6 +122,7 @@ CREATE PROCEDURE shardid.rebalance(balance text) LANGUAGE plpgsql AS $$
 DECLARE
     move integer;
 BEGIN
+    CALL shardid.take_turn(true);
     LOOP
         move := shardid.balance_begin(balance);
         EXIT WHEN move IS NULL;
