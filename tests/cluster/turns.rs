@@ -57,8 +57,7 @@ fn migrations_and_moves_take_turns_and_name_what_they_wait_for() {
     db.run(&migrate("photos", PHOTOS));
 
     writer.run("BEGIN; INSERT INTO shard_0000.photos (user_id) VALUES (1)");
-    let first = Call::start(here, &index("first"));
-    here.wait_until_blocked(1);
+    let first = Call::start(here, &index("first")).waits_for(writer.pid());
     let second = Call::start(here, &index("second")).waits_for(first.pid);
     let moving = Call::start(here, "CALL shardid.move_shard(2, 'a')").waits_for(first.pid);
     // What needs no turn is not held up: a function, and a migration that has run.
@@ -83,6 +82,13 @@ fn migrations_and_moves_take_turns_and_name_what_they_wait_for() {
     let column = column.waits_for(reader.pid());
     reader.run("COMMIT");
     column.finish();
+    db.run("CALL shardid.migrate_servers('lookup', 'CREATE TABLE lookup ()')");
+    reader.run("BEGIN; TABLE lookup");
+    let shared =
+        Call::start(here, "CALL shardid.migrate_servers('wider', 'ALTER TABLE lookup ADD n int')");
+    let shared = shared.waits_for(reader.pid());
+    reader.run("COMMIT");
+    shared.finish();
     assert_eq!(db.text("SELECT DISTINCT server, version FROM shardid.versions"), "a|5");
     assert_eq!(db.text(FINDINGS), "");
 }

@@ -164,7 +164,7 @@ pub fn step(name: &str, can_commit: bool) -> bool {
             for (((server, connection), due), _) in due.iter().zip(&applied).filter(|it| *it.1 == 0)
             {
                 let due: Vec<Shard> = due.iter().map(|it| it.shard).collect();
-                waits::name_holders(&next.name, server, connection, &due);
+                waits::name_holder(&next.name, server, connection, &due);
             }
             applied.into_iter().sum()
         }

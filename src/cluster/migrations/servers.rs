@@ -63,7 +63,11 @@ fn store(name: &str, text: &str, can_commit: bool, action: &str) {
     );
     let work = || run_here(name, &script);
     shardid_pg::subtransaction::about("server \"local\"", || {
-        if can_commit && may_retry() { lock_retry::here(&tables_of(name), work) } else { work() }
+        if can_commit && may_retry() {
+            lock_retry::here_in("public", &tables_of(name), work)
+        } else {
+            work()
+        }
     });
 }
 
@@ -121,10 +125,17 @@ pub fn missing(server: &Connection) -> Vec<ServerMigration> {
 }
 
 fn run_missing(name: &ServerName, server: &Connection, is_due: impl Fn(&ServerMigration) -> bool) {
+    const USERS: &str = "
+        SELECT ARRAY(SELECT coalesce(pid, 0)::bigint FROM pg_locks JOIN pg_database d ON d.oid = database JOIN pg_class c ON c.oid = relation
+                     WHERE granted AND datname = current_database() AND relnamespace = to_regnamespace('public'))";
     for migration in missing(server).into_iter().take_while(is_due) {
         let call = calls::migrate_server(&migration);
         if may_retry() {
-            server.run_with_lock_retry(&tables_of(&migration.name), &call.sql);
+            lock_retry::retry_naming(
+                &tables_of(&migration.name),
+                || server.oldest_of(USERS, &[]),
+                |timeout| server.run(&format!("{}; {}", timeout.statement(), call.sql)),
+            );
         } else {
             server.call(&call);
         }

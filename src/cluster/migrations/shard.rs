@@ -97,7 +97,7 @@ pub fn apply_batch(version: i32, name: &str, script: &str, may_rewrite: bool) ->
         if !error.is(ERRCODE_LOCK_NOT_AVAILABLE) {
             error.raise();
         }
-        waits::name_holders(name, &ServerName::LOCAL, &Connection::InProcess, &due(version));
+        waits::name_holder(name, &ServerName::LOCAL, &Connection::InProcess, &due(version));
         work()
     })
 }
