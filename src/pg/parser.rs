@@ -70,7 +70,7 @@ pub fn line_of_error(script: &str) -> Option<usize> {
         let mut entry =
             pg_sys::ErrorContextCallback { previous, callback: Some(note_position), arg };
         pg_sys::error_context_stack = &raw mut entry;
-        attempt(|| statements(script)).err()?;
+        _ = attempt(|| statements(script)).err()?;
     }
     // It counts characters, from 1.
     let before = usize::try_from(position.get() - 1).ok()?;

@@ -33,16 +33,16 @@ pub fn parts(script: &Script) -> Vec<Part> {
     let mut line = 1;
     for Statement { sql, kind, first_line } in statements(script) {
         require_allowed(&sql, kind);
-        let part = match parts.last_mut() {
+        match parts.last_mut() {
             Some(last) if (last.kind, kind) == (Kind::Ordinary, Kind::Ordinary) => {
-                last.sql.push(';');
-                last
+                last.sql.push(';')
             }
             _ => {
                 line = 1;
-                parts.push_mut(Part { sql: String::new(), kind })
+                parts.push(Part { sql: String::new(), kind });
             }
-        };
+        }
+        let part = parts.last_mut().expect("there is one by now");
         part.sql += &"\n".repeat(first_line - line);
         part.sql += &sql;
         line = first_line + sql.matches('\n').count();
