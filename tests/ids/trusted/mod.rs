@@ -47,7 +47,8 @@ fn stored(database: &Database) -> String {
     database.connect().text(
         "SELECT id, id_time(id), shardid.public_id(id), n FROM shard_0003.t ORDER BY n;
          TABLE shardid.shard_map ORDER BY shard; TABLE shardid.layouts; TABLE shardid.sequence_layouts;
-         TABLE shardid.migrations; TABLE shardid.versions ORDER BY shard; TABLE shardid.node_leases;
+         SELECT version, name, script, finished, rewrites, stored_at FROM shardid.migrations;
+         TABLE shardid.versions ORDER BY shard; TABLE shardid.node_leases;
          SELECT shard, last_id FROM shardid.status; SELECT last_value FROM shardid.id_seq",
     )
 }
