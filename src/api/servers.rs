@@ -7,6 +7,7 @@ use shardid_pg::{context, session, spi};
 use super::arguments::within;
 use crate::cluster::admin::access;
 use crate::cluster::admin::servers::{self, Destination};
+use crate::cluster::rpc::foreign::loopback::{self, LocalAddress};
 use crate::cluster::rpc::foreign::{self, Login};
 use crate::cluster::step;
 
@@ -68,7 +69,7 @@ fn repoint_loopback<'a>(
 ) -> Result<Option<PgHeapTuple<'a, AllocatedByPostgres>>, PgTriggerError> {
     if foreign::exists(&ServerName::LOCAL) {
         spi::use_fresh_snapshots();
-        foreign::point_loopback();
+        loopback::point_at(&LocalAddress::published());
     }
     Ok(None)
 }

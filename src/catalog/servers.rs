@@ -7,6 +7,7 @@ use shardid_core::server::ServerName;
 use shardid_pg::error::{Error, UNKNOWN_OBJECT};
 use shardid_pg::spi::{self, quote_literal};
 
+use super::sites::Subject;
 use super::tables::table;
 use crate::pg::scan;
 
@@ -77,5 +78,6 @@ impl Membership {
              ON CONFLICT (singleton) DO UPDATE SET cluster = $1, server = $2",
             &[self.cluster.as_str().into(), self.server.as_str().into()],
         );
+        Subject::Membership.record();
     }
 }

@@ -4,6 +4,7 @@ use shardid_core::id::Shard;
 use shardid_core::layout::DEFAULT;
 use shardid_core::server::ServerName;
 use shardid_core::state::ShardState;
+use shardid_core::term::Term;
 use shardid_pg::error::{Error, WRONG_STATE};
 use shardid_pg::spi;
 use shardid_pg::subtransaction::attempt;
@@ -13,7 +14,7 @@ use shardid_remote::identity;
 use super::objects;
 use crate::catalog::nodes::Pool;
 use crate::catalog::{self, Config, Membership, Placement, Server, map};
-use crate::cluster::rpc::{Connection, calls};
+use crate::cluster::rpc::{Connection, calls, copies};
 use crate::generator::status::LocalShard;
 use crate::pg::relation::{self, Lock};
 use crate::time;
@@ -56,11 +57,27 @@ pub fn broadcast_map() {
     }
 }
 
+/// Another server's place in its cluster.
+pub fn of(connection: &Connection) -> Option<Membership> {
+    let (cluster, server) =
+        connection.rows("SELECT cluster, server FROM shardid.membership", &[]).pop()?;
+    Some(Membership { cluster, server })
+}
+
+/// Gives a data server the cluster's name in another term. Of two coordinators that try at once, one fails.
+pub fn change_term(connection: &Connection, from: &str, to: &str) {
+    const CHANGE: &str =
+        "UPDATE shardid.membership SET cluster = $2 WHERE cluster = $1 RETURNING true";
+    if !connection.holds(CHANGE, &[from.into(), to.into()]) {
+        identity::superseded().raise();
+    }
+}
+
 /// Raises unless this database is the one that the caller meant to reach.
 pub fn require_identity(expected: &str) {
     let member = Membership::read().map(|here| identity::of_member(&here.cluster, &here.server));
     if member.as_deref() != Some(expected) && identity::of_this_instance() != expected {
-        identity::mismatch(member.as_deref()).raise();
+        identity::mismatch(expected, member.as_deref()).raise();
     }
 }
 
@@ -75,7 +92,12 @@ pub fn join(wanted: &Membership, taken: &[ServerName], config: Config) {
     map::lock();
     match Membership::read() {
         Some(here) if here.is_coordinator() => refuse("it coordinates a cluster".into()),
-        Some(here) if here.cluster == wanted.cluster && here.server == wanted.server => {}
+        Some(here) if Term::of(&here.cluster).supersedes(Term::of(&wanted.cluster)) => {
+            identity::superseded().raise()
+        }
+        Some(here) if here.cluster == wanted.cluster && here.server == wanted.server => {
+            copies::drop_copied_subscriptions();
+        }
         Some(here) if here.cluster == wanted.cluster && taken.contains(&here.server) => {
             refuse(format!("it is already in it, as server \"{}\"", here.server))
         }

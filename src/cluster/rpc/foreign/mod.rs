@@ -1,13 +1,22 @@
 //! The foreign servers and user mappings behind the map's names. Passwords live only there.
 
+pub mod loopback;
+pub mod wrapper;
+
 use pgrx::PgSqlErrorCode::ERRCODE_CONNECTION_FAILURE;
 use shardid_core::server::ServerName;
-use shardid_pg::error::{Error, NOT_PERMITTED, OrRaise, UNKNOWN_OBJECT};
+use shardid_pg::error::{Error, NOT_PERMITTED, OrRaise, UNKNOWN_OBJECT, WRONG_STATE};
 use shardid_pg::session;
 use shardid_pg::spi::{self, quote_identifier, quote_literal};
 use shardid_pg::subtransaction::attempt_catching_cancels;
 
+use self::loopback::LocalAddress;
+pub use self::loopback::provide as provide_loopback;
 use crate::catalog;
+use crate::catalog::sites::Subject;
+
+pub const TAKE_OVER_HINT: &str = "To use restored servers, give the address of each to shardid.add_server. \
+                                  To replace the original coordinator for good, run: CALL shardid.take_over();";
 
 pub struct Login {
     pub username: Option<String>,
@@ -19,20 +28,29 @@ impl Login {
     pub const UNCHANGED: Self = Self { username: None, password: None };
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Address {
     pub host: Option<String>,
     pub port: Option<i32>,
     pub dbname: Option<String>,
 }
 
+/// Where a client finds a server. A copy gives away none of the original's addresses.
 pub fn address_of(server: &ServerName) -> Address {
-    const HERE: &str = "
-        SELECT coalesce(local_host, '127.0.0.1') AS host,
-               coalesce(local_port, current_setting('port')::integer) AS port,
-               current_database()::text AS dbname
-        FROM (SELECT) AS defaults LEFT JOIN shardid.config ON true";
-    const ELSEWHERE: &str = "
+    if server.is_local() {
+        let LocalAddress { host, port, dbname } = LocalAddress::published();
+        return Address { host: Some(host), port: port.try_into().ok(), dbname: Some(dbname) };
+    }
+    let address = stored_address(server);
+    if address != Address::default() {
+        require_own(server).or_raise();
+    }
+    address
+}
+
+/// What the foreign server says, if there is one.
+pub fn stored_address(server: &ServerName) -> Address {
+    const ADDRESS: &str = "
         SELECT options ->> 'host' AS host, (options ->> 'port')::integer AS port, options ->> 'dbname' AS dbname
         FROM (SELECT jsonb_object_agg(option_name, option_value) AS options
               FROM pg_foreign_server, pg_options_to_table(srvoptions)
@@ -42,13 +60,22 @@ pub fn address_of(server: &ServerName) -> Address {
         port: row.nullable("port"),
         dbname: row.nullable_text("dbname"),
     };
-    let query = if server.is_local() { HERE } else { ELSEWHERE };
-    spi::select(query, &[server.as_str().into()], read).pop().unwrap_or_default()
+    spi::select(ADDRESS, &[server.foreign_server().into()], read).pop().unwrap_or_default()
+}
+
+/// Fails if this is a copy, and the data server's address came with it.
+pub fn require_own(server: &ServerName) -> Result<(), Error> {
+    if !Subject::Server(server).is_copied() {
+        return Ok(());
+    }
+    let message =
+        format!("this database is a copy, and may not use server \"{server}\" before take_over()");
+    Err(Error::new(WRONG_STATE, message).hint(TAKE_OVER_HINT))
 }
 
 fn address_hint(server: &ServerName) -> String {
     if server.is_local() {
-        return "Say how this database reaches itself: SELECT shardid.set_local_address(host, port, username, password);".into();
+        return format!("Say how this database reaches itself: {}", loopback::SET_ADDRESS);
     }
     format!(
         "Check that it is running. To correct its address or password, call shardid.add_server({}, ...) again.",
@@ -58,6 +85,9 @@ fn address_hint(server: &ServerName) -> String {
 
 /// The remedy for a failure to connect.
 pub fn connection_hint(server: &ServerName) -> String {
+    if !server.is_local() && exists(server) && require_own(server).is_err() {
+        return TAKE_OVER_HINT.into();
+    }
     let (role, mapped) = (session::user_name(), mapped_roles(server));
     if mapped.is_empty() || mapped.iter().any(|it| *it == role || it == "public") {
         return address_hint(server);
@@ -171,17 +201,10 @@ pub fn drop(name: &ServerName) {
     spi::run(&format!("DROP SERVER IF EXISTS {server}"), &[]);
 }
 
-/// Makes sure that the current user can reach this database as a foreign server.
-pub fn provide_loopback(login: &Login) {
-    install_extensions();
-    point_loopback();
-    map_role(&ServerName::LOCAL, &session::user_name(), login);
-}
-
-pub fn point_loopback() {
-    let here = address_of(&ServerName::LOCAL);
-    let (host, dbname) = (here.host.unwrap_or_default(), here.dbname.unwrap_or_default());
-    define(&ServerName::LOCAL, &host, here.port.unwrap_or_default().into(), &dbname);
+/// Leaves nothing of ours on a server that has left the cluster.
+pub fn release(name: &ServerName) {
+    Subject::Server(name).forget();
+    wrapper::unwrap(name);
 }
 
 fn options_of_server(name: &str) -> Vec<(String, String)> {
