@@ -43,8 +43,9 @@ fn a_wait_for_a_frozen_server_ends() {
     let (cluster, mut db) = with_feed_on_a();
     db.run("ALTER SERVER a OPTIONS (SET connect_timeout '2')");
     let kept = &CALLS[..2];
-    let mut patient = cluster.connect();
-    for db in [&mut db, &mut patient] {
+    let (mut patient, mut cancelled) = (cluster.connect(), cluster.connect());
+    let pid = cancelled.pid();
+    for db in [&mut db, &mut patient, &mut cancelled] {
         kept.iter().for_each(|call| db.run(call));
     }
     let _frozen = cluster.data[0].freeze();
@@ -52,6 +53,10 @@ fn a_wait_for_a_frozen_server_ends() {
     db.run("SET statement_timeout = '300ms'");
     kept.iter().for_each(|call| _ = db.fails(call, "57014"));
     db.run("RESET statement_timeout");
+    std::thread::scope(|scope| {
+        scope.spawn(|| cancelled.fails(CALLS[0], "57014"));
+        db.wait_until(&format!("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE pid = {pid} AND state = 'active'"));
+    });
     db.fails(&migrate("m", "SELECT 1"), "08001").mentions("timeout expired");
 }
 
