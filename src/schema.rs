@@ -18,5 +18,6 @@ extension_sql_file!("../sql/servers.sql", name = "servers", requires = ["adopt"]
 extension_sql_file!("../sql/migrations.sql", name = "migrations", requires = ["servers"]);
 extension_sql_file!("../sql/routers.sql", name = "routers", requires = ["migrations"]);
 extension_sql_file!("../sql/moves.sql", name = "moves", requires = ["routers"]);
-extension_sql_file!("../sql/citus.sql", name = "citus", requires = ["moves"]);
+extension_sql_file!("../sql/copies.sql", name = "copies", requires = ["moves"]);
+extension_sql_file!("../sql/citus.sql", name = "citus", requires = ["copies"]);
 extension_sql_file!("../sql/privileges.sql", name = "privileges", finalize);

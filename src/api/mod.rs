@@ -7,6 +7,7 @@ mod arguments;
 mod citus;
 mod clocks;
 mod codes;
+mod copies;
 mod decoding;
 mod layouts;
 mod leases;

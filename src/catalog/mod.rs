@@ -13,6 +13,7 @@ pub mod moves;
 pub mod nodes;
 pub mod routers;
 pub mod servers;
+pub mod sites;
 pub mod spent;
 mod tables;
 

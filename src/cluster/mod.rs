@@ -2,8 +2,9 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `step`, `turn`, `batch`, `lock_retry` | What long work is made of |
+//! | `turn`, `batch`, `lock_retry` | What long work is made of |
 //! | `rpc` | Reaching a server, and what the coordinator may ask of it |
+//! | `step` | What every step of administration requires |
 //! | `shards` | One shard's schema and generator, and a data server's copy of the map |
 //! | `rewind` | Returning a shard to the clock, and carrying its spent IDs along |
 //! | `routers` | Tables that span all shards |

@@ -8,6 +8,7 @@ use shardid_pg::extension::Extension;
 use shardid_pg::subtransaction::attempt;
 use shardid_pg::{context, plan, settings};
 
+use super::rpc::copies;
 use crate::catalog::servers::SERVERS;
 use crate::catalog::{self, Membership};
 use crate::pg::relation::{self, Lock};
@@ -71,6 +72,12 @@ fn give_way_to_a_slot() {
 
 /// What every step starts with. `action` completes "cannot ...".
 pub fn begin(action: &str) {
+    begin_even_in_a_copy(action);
+    copies::require_original(action);
+}
+
+/// For the calls that give a copy addresses of its own.
+pub fn begin_even_in_a_copy(action: &str) {
     require_able(action);
     lock_cluster();
     // Other servers will act on this transaction's outcome.

@@ -4,6 +4,7 @@ mod citus;
 mod clocks;
 mod cluster;
 mod columns;
+mod copies;
 mod database;
 mod old_sequences;
 mod pools;
@@ -54,6 +55,7 @@ const CHECKS: &[fn() -> Vec<Finding>] = &[
     old_sequences::check,
     clocks::check,
     database::check,
+    copies::check,
     cluster::check,
     citus::check,
     spread::check,

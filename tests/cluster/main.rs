@@ -1,5 +1,6 @@
 //! Servers, migrations, routers and moves, on real clusters.
 
+mod copies;
 mod doctor;
 mod growth;
 mod interruptions;

@@ -189,6 +189,7 @@ fn the_coordinators_dump_restores_with_its_routers() {
     cluster.coordinator = restored;
 
     let mut db = cluster.connect();
+    db.run("CALL shardid.take_over()");
     assert_eq!(db.text(state), before);
     assert_eq!(scanned(&mut db, "SELECT FROM sharded.by_user WHERE user_id = 6"), ["by_user_0002"]);
     db.run("INSERT INTO sharded.photos SELECT next_id_for(n), n FROM generate_series(1, 4) n");

@@ -5,6 +5,7 @@ mod concurrency;
 mod creation;
 mod doctor;
 mod encodings;
+mod first_cluster;
 mod interface;
 mod lastval;
 mod manual;

@@ -11,6 +11,8 @@ pub mod rebalance;
 pub mod routing;
 pub mod scatter;
 pub mod server;
+pub mod site;
 pub mod spent;
 pub mod state;
+pub mod term;
 pub mod tick;

@@ -24,7 +24,7 @@ impl ForeignServer {
             SELECT concat(srvoptions),
                    (SELECT option_value FROM pg_options_to_table(srvoptions) WHERE option_name = 'connect_timeout')
             FROM pg_foreign_server JOIN pg_foreign_data_wrapper AS wrapper ON wrapper.oid = srvfdw
-            WHERE srvname::text = $1 AND fdwname = 'postgres_fdw'";
+            WHERE srvname::text = $1 AND fdwname IN ('postgres_fdw', 'shardid')";
         let (options, seconds): (Bytes, Option<String>) =
             PLANS.query(FIND, &[name.into()]).pop()?;
         // To libpq, zero and less mean no timeout.

@@ -65,6 +65,7 @@ pub fn open(server: &ServerName, options: Options) -> Result<Rc<Link>, Error> {
     let foreign = ForeignServer::require(server.foreign_server())?;
     let timeout = options.timeout.into_iter().chain(foreign.connect_timeout).min();
     let link = register(format!("server \"{server}\""), options.timeout)?;
+    identity::require_own_address(server)?;
     link.connect(server.foreign_server(), timeout)?;
     if !options.is_joining {
         identity::verify(&link, server)?;

@@ -2,12 +2,14 @@
 
 use shardid_core::names;
 use shardid_core::server::{LOOPBACK, ServerName};
-use shardid_pg::error::{Error, INVALID_ARGUMENT, OrRaise, WRONG_STATE};
+use shardid_pg::error::{Error, INVALID_ARGUMENT, WRONG_STATE};
 use shardid_pg::session;
 use shardid_pg::spi::{self, quote_literal};
 use shardid_remote::{Options, identity};
 
 use super::shards;
+use super::arrival::Arrival;
+use crate::catalog::sites::Subject;
 use crate::catalog::{Config, Membership, Placement, Server, servers};
 use crate::citus::schemas;
 use crate::cluster::rpc::foreign::{self, Login};
@@ -23,12 +25,13 @@ pub struct Destination {
 pub fn add(name: &str, destination: Option<Destination>, login: &Login) {
     let name = &ServerName::new(name.trim());
     let action = format!("add server \"{name}\"");
-    step::begin(&action);
+    step::begin_even_in_a_copy(&action);
     schemas::require_not_in_use(&action, "Run: SELECT citus_add_node(host, port);");
     require_usable_name(name.as_str());
     foreign::install_extensions();
     let others: Vec<ServerName> =
         Server::all().into_iter().map(|it| it.name).filter(|it| it != name).collect();
+    let arrival = Arrival::begin(name);
     let is_managed = !foreign::exists(name);
     match destination {
         Some(Destination { host, port, dbname }) => {
@@ -42,14 +45,14 @@ pub fn add(name: &str, destination: Option<Destination>, login: &Login) {
         }
         None => foreign::require_server(name),
     }
-    let joining = Options { is_joining: true, ..Options::default() };
-    let server = Connection::Remote(shardid_remote::open(name, joining).or_raise());
+    let server = arrival.connect();
     require_another_database(name, &server);
     // The address of one that is in the cluster can be corrected, whatever else is wrong with it.
     let is_current = compatibility::release(name, &server).is_none();
     if Server::all().iter().all(|it| it.name != *name) {
         require_compatible(name, &server);
     }
+    arrival.admit(&server);
 
     let owns_shards = Placement::all().iter().any(|row| row.server == *name && row.is_active());
     let server = if owns_shards { Connection::separate(name) } else { server };
@@ -119,7 +122,7 @@ fn cluster_name() -> String {
 }
 
 pub fn remove(typed: &str) {
-    step::begin(&format!("remove server \"{typed}\""));
+    step::begin_even_in_a_copy(&format!("remove server \"{typed}\""));
     let name = servers::resolve(typed);
     let refuse = |reason: &str| {
         Error::new(WRONG_STATE, format!("cannot remove server \"{name}\": {reason}"))
@@ -134,18 +137,20 @@ pub fn remove(typed: &str) {
     }
     moves::finish_without(&name);
     spi::run("DELETE FROM shardid.servers WHERE name = $1", &[name.as_str().into()]);
+    foreign::release(&name);
     if server.is_managed {
         foreign::drop(&name);
     }
 }
 
 pub fn set_local_address(host: &str, port: i64, login: &Login) {
-    step::begin("set the local address");
+    step::begin_even_in_a_copy("set the local address");
     spi::run(
         "INSERT INTO shardid.config (local_host, local_port) VALUES ($1, $2)
          ON CONFLICT (singleton) DO UPDATE SET local_host = $1, local_port = $2",
         &[host.trim().into(), port.into()],
     );
+    Subject::LocalAddress.record();
     if foreign::exists(&ServerName::LOCAL) || login.username.is_some() || login.password.is_some() {
         foreign::provide_loopback(login);
         if let Err(error) = Connection::open(&ServerName::LOCAL, Options::default()) {

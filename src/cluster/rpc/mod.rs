@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod compatibility;
 mod connection;
+pub mod copies;
 pub mod foreign;
 
 pub use connection::{Connection, Query, in_parallel};
