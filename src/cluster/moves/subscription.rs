@@ -10,7 +10,9 @@ fn named(group: &Group) -> [Value; 1] {
 }
 
 pub fn exists(target: &Connection, group: &Group) -> bool {
-    target.holds("SELECT true FROM pg_subscription WHERE subname = $1", &named(group))
+    const EXISTS: &str = "
+        SELECT true FROM pg_subscription JOIN pg_database d ON d.oid = subdbid WHERE subname = $1 AND datname = current_database()";
+    target.holds(EXISTS, &named(group))
 }
 
 pub fn enable(target: &Connection, group: &Group) {

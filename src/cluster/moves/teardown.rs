@@ -95,8 +95,8 @@ pub fn abort_without_target(group: &Group) -> MoveStep {
 
 fn unpublish(group: &Group, source: &Endpoint, schema: &str) {
     const DROP_SLOTS: [&str; 2] = [
-        "SELECT count(pg_terminate_backend(active_pid)) FROM pg_replication_slots WHERE slot_name = $1 OR slot_name LIKE $2",
-        "SELECT count(pg_drop_replication_slot(slot_name)) FROM pg_replication_slots WHERE slot_name = $1 OR slot_name LIKE $2",
+        "SELECT count(pg_terminate_backend(active_pid)) FROM pg_replication_slots WHERE database = current_database() AND (slot_name = $1 OR slot_name LIKE $2)",
+        "SELECT count(pg_drop_replication_slot(slot_name)) FROM pg_replication_slots WHERE database = current_database() AND (slot_name = $1 OR slot_name LIKE $2)",
     ];
     let name = group.name();
     let slots = [name.into(), group.first().sync_slots.as_deref().unwrap_or_default().into()];
