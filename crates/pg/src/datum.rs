@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use pgrx::PgSqlErrorCode::ERRCODE_DATATYPE_MISMATCH;
+use pgrx::PgSqlErrorCode::{ERRCODE_DATATYPE_MISMATCH, ERRCODE_PROGRAM_LIMIT_EXCEEDED};
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{Array, FromDatum, IntoDatum, direct_function_call_as_datum};
 
@@ -26,6 +26,29 @@ pub(crate) fn from_value(value: &Value) -> Option<Datum> {
         Value::Ints(numbers) => numbers.clone().into_datum(),
         // A text is laid out as a bytea is.
         Value::Text(bytes) => bytes.as_slice().into_datum(),
+    }
+}
+
+/// The bytes that a value has once it is fetched and decompressed, found without doing either.
+///
+/// # Safety
+/// The datum is live, and of a type whose length varies.
+pub unsafe fn expanded_size(datum: Datum) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { pg_sys::toast_raw_datum_size(datum) - pg_sys::VARHDRSZ }
+}
+
+/// For an argument that Rust is about to copy: a failed allocation there restarts the server.
+///
+/// # Safety
+/// As for `expanded_size`.
+pub(crate) unsafe fn require_at_most(datum: Datum, megabytes: usize, what: &str) {
+    // SAFETY: the caller's promise.
+    let size = unsafe { expanded_size(datum) };
+    if size > megabytes << 20 {
+        Error::new(ERRCODE_PROGRAM_LIMIT_EXCEEDED, format!("{what} has {size} bytes"))
+            .hint(format!("Use at most {megabytes} MB."))
+            .raise();
     }
 }
 

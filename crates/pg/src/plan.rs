@@ -13,37 +13,60 @@ use crate::row::FromRow;
 use crate::value::Value;
 use crate::{datum, text};
 
-/// Bounds a cache's memory at some tens of megabytes.
-pub const MAX_PLANS: usize = 2048;
+/// How many plans a cache keeps, and how many statements a link keeps prepared. Each takes
+/// 10 to 100 kB in every connection, and making one again some tenths of a millisecond.
+pub const MAX_PLANS: usize = 1024;
 
 /// Generic plans, by their SQL.
-#[derive(Default)]
-pub struct PlanCache(RefCell<HashMap<String, Rc<Plan>, BuildHasherDefault<DefaultHasher>>>);
+pub struct PlanCache {
+    plans: RefCell<HashMap<String, Rc<Plan>, BuildHasherDefault<DefaultHasher>>>,
+    capacity: usize,
+}
+
+impl Default for PlanCache {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl PlanCache {
     pub const fn new() -> Self {
-        Self(RefCell::new(HashMap::with_hasher(BuildHasherDefault::new())))
+        Self::with_capacity(MAX_PLANS)
+    }
+
+    pub const fn with_capacity(capacity: usize) -> Self {
+        Self { plans: RefCell::new(HashMap::with_hasher(BuildHasherDefault::new())), capacity }
     }
 
     pub fn query<R: FromRow>(&self, sql: &str, parameters: &[Value]) -> Vec<R> {
-        let cached = self.0.borrow().get(sql).cloned();
+        let cached = self.plans.borrow().get(sql).cloned();
         let plan = cached.unwrap_or_else(|| {
             let plan = Rc::new(Plan::new(sql, parameters, pg_sys::CURSOR_OPT_GENERIC_PLAN));
-            let mut plans = self.0.borrow_mut();
-            if plans.len() >= MAX_PLANS {
+            let mut plans = self.plans.borrow_mut();
+            if plans.len() >= self.capacity {
                 // The map's order is arbitrary, so this evicts a random quarter.
-                plans.extract_if(|_, _| true).take(MAX_PLANS / 4).for_each(drop);
+                plans.extract_if(|_, _| true).take(self.capacity / 4).for_each(drop);
             }
             plans.insert(sql.into(), plan.clone());
             plan
         });
-        plan.execute(parameters)
+        plan.execute(parameters, Sees::Usual)
     }
 }
 
 /// Plans a query for these parameters, and runs it once.
 pub fn query<R: FromRow>(sql: &str, parameters: &[Value]) -> Vec<R> {
-    Plan::new(sql, parameters, 0).execute(parameters)
+    Plan::new(sql, parameters, 0).execute(parameters, Sees::Usual)
+}
+
+/// Like `query`, but sees every committed row at any isolation, as a foreign key's action does.
+pub fn query_as_last_committed<R: FromRow>(sql: &str, parameters: &[Value]) -> Vec<R> {
+    Plan::new(sql, parameters, 0).execute(parameters, Sees::LastCommitted)
+}
+
+enum Sees {
+    Usual,
+    LastCommitted,
 }
 
 struct Plan {
@@ -67,7 +90,7 @@ impl Plan {
         }
     }
 
-    fn execute<R: FromRow>(&self, parameters: &[Value]) -> Vec<R> {
+    fn execute<R: FromRow>(&self, parameters: &[Value], sees: Sees) -> Vec<R> {
         assert!(parameters.iter().map(datum::type_of).eq(self.types.iter().copied()));
         // SAFETY: no precondition. What is allocated from here on is freed by SPI_finish.
         unsafe { pg_sys::SPI_connect() };
@@ -77,7 +100,15 @@ impl Plan {
         // SAFETY: the parameters are of the plan's types, and the result is copied while connected.
         unsafe {
             let (datums, nulls) = (datums.as_mut_ptr(), nulls.as_ptr().cast());
-            let status = pg_sys::SPI_execute_plan(self.kept, datums, nulls, false, 0);
+            let status = match sees {
+                Sees::Usual => pg_sys::SPI_execute_plan(self.kept, datums, nulls, false, 0),
+                Sees::LastCommitted => {
+                    let (latest, none) = (pg_sys::GetLatestSnapshot(), std::ptr::null_mut());
+                    pg_sys::SPI_execute_snapshot(
+                        self.kept, datums, nulls, latest, none, false, true, 0,
+                    )
+                }
+            };
             assert!(status > 0, "SPI failed with {status}");
             let rows = pg_sys::SPI_tuptable.as_ref().map_or_else(Vec::new, |table| rows_of(table));
             pg_sys::SPI_finish();

@@ -7,7 +7,11 @@ use pgrx::datum::{Datum, UnboxDatum};
 use pgrx::nullable::Nullable;
 use pgrx::{FromDatum, IntoDatum};
 
+use crate::datum;
 use crate::text::Text;
+
+/// Far more than any script needs, and little enough to copy many times.
+const MAX_ARGUMENT_MEGABYTES: usize = 16;
 
 impl Deref for Text {
     type Target = str;
@@ -42,12 +46,18 @@ unsafe impl UnboxDatum for Text {
 unsafe impl<'fcx> ArgAbi<'fcx> for Text {
     unsafe fn unbox_arg_unchecked(argument: Arg<'_, 'fcx>) -> Self {
         // SAFETY: the caller promises a `text`.
-        unsafe { argument.unbox_arg_using_from_datum() }.expect("the function is strict")
+        unsafe { Self::unbox_nullable_arg(argument) }.into_option().expect("the function is strict")
     }
 
     unsafe fn unbox_nullable_arg(argument: Arg<'_, 'fcx>) -> Nullable<Self> {
         // SAFETY: the caller promises a `text` or a null.
-        unsafe { argument.unbox_arg_using_from_datum() }.into()
+        unsafe {
+            let copy = |text| {
+                datum::require_at_most(text, MAX_ARGUMENT_MEGABYTES, "a text argument");
+                Self::from_datum(text, false)
+            };
+            argument.unbox_arg_using_from_datum().and_then(copy).into()
+        }
     }
 }
 
