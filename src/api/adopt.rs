@@ -1,6 +1,7 @@
 use pgrx::prelude::*;
 use shardid_pg::context;
 use shardid_pg::error::required;
+use shardid_pg::list::List;
 use shardid_pg::text::Text;
 
 use super::arguments::{self, text};
@@ -37,7 +38,7 @@ fn adoption_plan(
 }
 
 #[pg_extern(sql = false)]
-fn lock_tables(tables: Option<Vec<Option<pg_sys::Oid>>>) {
+fn lock_tables(tables: Option<List<pg_sys::Oid>>) {
     context::require_writable(c"lock_tables()");
     let tables = required(tables, "tables").into_iter().map(|it| required(it, "a table"));
     locks::lock_owned(&tables.collect::<Vec<_>>());

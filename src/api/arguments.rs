@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use pgrx::datum::Interval;
 use shardid_core::id::Shard;
 use shardid_pg::error::{Error, INVALID_ARGUMENT, OUT_OF_RANGE, required};
+use shardid_pg::list::List;
 
 use crate::time;
 
@@ -28,7 +29,7 @@ fn out_of_range(value: i64, range: RangeInclusive<i64>, name: &str) -> ! {
 }
 
 /// An array that has no null, and is none.
-pub fn all_required<T>(values: Option<Vec<Option<T>>>, name: &str) -> Vec<T> {
+pub fn all_required<T>(values: Option<List<T>>, name: &str) -> Vec<T> {
     required(values, name).into_iter().map(|value| required(value, name)).collect()
 }
 

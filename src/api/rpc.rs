@@ -7,6 +7,7 @@ use shardid_core::state::ShardState;
 use shardid_pg::context;
 use shardid_pg::error::{Error, INVALID_ARGUMENT, WRONG_STATE, required};
 use shardid_pg::extension::Extension;
+use shardid_pg::list::List;
 use shardid_pg::text::Text;
 
 use super::arguments::{self, all_required, within};
@@ -16,7 +17,7 @@ use crate::cluster::shards::{membership, minting};
 use crate::cluster::{admin, migrations};
 use crate::rights;
 
-type Texts = Option<Vec<Option<Text>>>;
+type Texts = Option<List<Text>>;
 
 fn require_coordinators_rights() {
     rights::require_administrator("act for the coordinator");
@@ -61,7 +62,7 @@ fn node_join(
 fn node_follow(
     epoch_ms: Option<i64>,
     shard_count: Option<i64>,
-    shards: Option<Vec<Option<i32>>>,
+    shards: Option<List<i32>>,
     owners: Texts,
 ) {
     require_coordinators_rights();
@@ -71,7 +72,7 @@ fn node_follow(
 
 #[pg_extern(sql = false)]
 fn node_create(
-    shards: Option<Vec<Option<i32>>>,
+    shards: Option<List<i32>>,
     tick_of_zero: Option<i64>,
     names: Texts,
     scripts: Texts,
@@ -156,7 +157,7 @@ fn node_receive() {
 fn node_dump(
     connection: Option<Text>,
     password: Option<Text>,
-    shards: Option<Vec<Option<i32>>>,
+    shards: Option<List<i32>>,
     keys: Texts,
     gates: Texts,
 ) -> TableIterator<'static, (name!(tables, Text), name!(keys, Text), name!(rest, Text))> {
@@ -201,7 +202,7 @@ fn history(names: Texts, scripts: Texts) -> Vec<Migration> {
     (1..).zip(stored).map(migration).collect()
 }
 
-fn shard_list(shards: Option<Vec<Option<i32>>>) -> Vec<Shard> {
+fn shard_list(shards: Option<List<i32>>) -> Vec<Shard> {
     all_required(shards, "shards").into_iter().map(|it| arguments::shard(Some(it.into()))).collect()
 }
 

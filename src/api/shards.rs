@@ -5,6 +5,7 @@ use shardid_core::id::{self, Shard};
 use shardid_core::key;
 use shardid_pg::context;
 use shardid_pg::error::required;
+use shardid_pg::list::List;
 use shardid_pg::text::Text;
 
 use super::arguments::{self, within};
@@ -22,7 +23,7 @@ fn create_shard(shard: Option<i64>) {
 }
 
 #[pg_extern(sql = false)]
-fn create_shards_step(count: Option<i64>, servers: Option<Vec<Option<Text>>>) -> bool {
+fn create_shards_step(count: Option<i64>, servers: Option<List<Text>>) -> bool {
     let count = shard_count(count);
     let servers: Vec<String> =
         required(servers, "servers").into_iter().map(|name| required(name, "server").0).collect();

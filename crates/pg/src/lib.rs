@@ -13,6 +13,7 @@ pub mod context;
 pub mod datum;
 pub mod error;
 pub mod extension;
+pub mod list;
 pub mod plan;
 pub mod row;
 pub mod session;
