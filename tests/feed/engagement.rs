@@ -1,8 +1,8 @@
 use std::thread;
 
-use shardid_harness::Connection;
+use shardid_harness::{Connection, Failure, wait_until};
 
-use crate::fixture::{Feed, everywhere, feed};
+use crate::fixture::{Feed, everywhere, feed, pair};
 
 fn counts(db: &mut Connection) -> String {
     db.text("SELECT likes, comments, shares FROM feed.timeline(1)")
@@ -79,4 +79,58 @@ fn racing_likes_count_once_for_each_user() {
         db.value::<i64>("SELECT count(*) FROM shard_0002.feed_counts") < 20,
         "stripes are reused"
     );
+}
+
+/// The first call stops once it has written, until the second waits for it or has ended.
+#[test]
+fn a_removal_that_races_an_engagement_leaves_no_row() {
+    let (cluster, mut db) = pair(2);
+    for server in ["local", "a"] {
+        let (author, mut there) = (db.user_on(server), cluster.server(server).connect());
+        there.run(&format!(
+            "SET search_path = shard_{author:04};
+             CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql AS
+             $$ BEGIN IF pg_try_advisory_xact_lock(1) THEN PERFORM pg_advisory_xact_lock(2); END IF; RETURN NULL; END $$;
+             CREATE TRIGGER pause AFTER INSERT OR DELETE ON feed_engagements EXECUTE FUNCTION pause()"
+        ));
+        for (first, second, isolation, sqlstate) in [
+            ("like_post(1, $)", "remove($)", "READ COMMITTED", None),
+            ("add_comment(1, $, '')", "remove($)", "REPEATABLE READ", None),
+            ("remove($)", "like_post(1, $)", "READ COMMITTED", Some("42704")),
+            ("remove($)", "add_comment(1, $, '')", "READ COMMITTED", Some("42704")),
+        ] {
+            let post = db.publish(author).to_string();
+            let run = |call: &str| {
+                let call = call.replace('$', &post);
+                let sql = format!("BEGIN ISOLATION LEVEL {isolation}; SELECT feed.{call}; COMMIT");
+                cluster
+                    .connect()
+                    .client
+                    .batch_execute(&sql)
+                    .err()
+                    .map(|it| Failure::from(it).sqlstate)
+            };
+            let waiting = |there: &mut Connection| {
+                there.value::<i64>("SELECT count(*) FROM pg_locks WHERE NOT granted")
+            };
+            there.run("SELECT pg_advisory_lock(2)");
+            let outcomes = thread::scope(|scope| {
+                let first = scope.spawn(|| run(first));
+                wait_until("the first has written", || waiting(&mut there) == 1);
+                let second = scope.spawn(|| run(second));
+                wait_until("the second has tried", || {
+                    second.is_finished() || waiting(&mut there) == 2
+                });
+                there.run("SELECT pg_advisory_unlock(2)");
+                [first, second].map(|call| call.join().unwrap())
+            });
+            let left = there
+                .text("SELECT id FROM feed_engagements UNION ALL SELECT stripe FROM feed_counts");
+            assert_eq!(
+                (outcomes, &*left),
+                ([None, sqlstate.map(String::from)], ""),
+                "{second} on {server}"
+            );
+        }
+    }
 }

@@ -40,10 +40,19 @@ pub fn set_up(db: &mut Connection) {
 
 /// A coordinator that keeps some of the shards, and two more servers, `a` and `b`.
 pub fn cluster(settings: &[&str]) -> (Cluster, Connection) {
-    let cluster = Cluster::unjoined(&Cluster::builder(builder(settings)), 2);
-    (0..2).for_each(|index| cluster.add(index));
+    cluster_of(settings, 6, &["local", "a", "b"])
+}
+
+/// A coordinator that keeps half of the shards, and server `a`.
+pub fn pair(shards: i64) -> (Cluster, Connection) {
+    cluster_of(&[], shards, &["local", "a"])
+}
+
+fn cluster_of(settings: &[&str], shards: i64, servers: &[&str]) -> (Cluster, Connection) {
+    let cluster = Cluster::unjoined(&Cluster::builder(builder(settings)), servers.len() - 1);
+    (0..cluster.data.len()).for_each(|index| cluster.add(index));
     let mut db = cluster.connect();
-    db.run("CALL shardid.create_shards(6, '{local,a,b}')");
+    db.run(&format!("CALL shardid.create_shards({shards}, '{{{}}}')", servers.join(",")));
     set_up(&mut db);
     (cluster, db)
 }

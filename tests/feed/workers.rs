@@ -78,5 +78,14 @@ fn a_preloaded_library_starts_a_worker_wherever_there_is_a_feed() {
     assert_eq!(app.inbox(1), [post]);
 
     server.kill_backend(app.pid());
-    server.connect().wait_until(&both);
+    let mut db = server.connect();
+    db.wait_until(&both);
+
+    // It sleeps once every scout has been.
+    let launcher = "FROM pg_stat_activity WHERE backend_type = 'shardid_feed launcher' AND wait_event = 'Extension'";
+    db.wait_until(&format!("SELECT true {launcher}"));
+    let old = db.text(&format!("SELECT pid {launcher}"));
+    db.run(&format!("SELECT pg_terminate_backend({old})"));
+    db.wait_until(&format!("SELECT pid <> {old} {launcher}"));
+    assert_eq!(db.text(WORKERS), "2");
 }

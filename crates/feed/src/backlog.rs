@@ -3,10 +3,9 @@
 use shardid_core::id::{self, Shard};
 use shardid_core::server::ServerName;
 use shardid_pg::error::Error;
-use shardid_pg::subtransaction::attempt_and_roll_back;
+use shardid_pg::subtransaction::attempt;
 
 use crate::ids;
-use crate::queue::SHARDS_PER_TRANSACTION;
 use crate::shards::Shards;
 use crate::statement::Statement;
 
@@ -26,15 +25,13 @@ pub fn by_server(shards: &Shards) -> Vec<(ServerName, Option<Backlog>)> {
 
 fn of(shards: &Shards, among: &[Shard]) -> Result<Backlog, Error> {
     const QUEUE: Statement<(i64, Option<i64>)> =
-        Statement::new(|shard| format!("SELECT count(*), min(id) FROM {shard}.feed_events"));
+        Statement::reading(|shard| format!("SELECT count(*), min(id) FROM {shard}.feed_events"));
     let now_ms = ids::now_ms();
     let mut backlog = Backlog { events: 0, age_ms: 0 };
-    for group in among.chunks(SHARDS_PER_TRANSACTION) {
-        for (events, oldest) in attempt_and_roll_back(|| shards.gather_from(&QUEUE, group, &[]))? {
-            backlog.events += events;
-            let age_ms = oldest.map_or(0, |oldest| now_ms - id::milliseconds(oldest));
-            backlog.age_ms = backlog.age_ms.max(age_ms);
-        }
+    for (events, oldest) in attempt(|| shards.gather_from(&QUEUE, among, &[]))? {
+        backlog.events += events;
+        let age_ms = oldest.map_or(0, |oldest| now_ms - id::milliseconds(oldest));
+        backlog.age_ms = backlog.age_ms.max(age_ms);
     }
     Ok(backlog)
 }

@@ -12,6 +12,9 @@ use shardid_pg::error::Error;
 
 use crate::ids::{PostId, UserId};
 
+/// More than the longest that the largest `inbox_size` leads to.
+pub const MAX_BYTES: usize = 2 << 20;
+
 pub struct Cursor {
     pub user: UserId,
     /// When the first page was ranked, since the epoch. Ages are measured from then.
@@ -55,9 +58,7 @@ impl Cursor {
     pub fn parse(text: &str, user: UserId) -> Self {
         let refuse = |reason: &str| -> ! {
             let shown: String = text.chars().take(40).collect();
-            Error::new(ERRCODE_INVALID_TEXT_REPRESENTATION, format!("cursor \"{shown}\" {reason}"))
-                .hint("Pass the last cursor that feed.ranked returned, or null for the first page.")
-                .raise()
+            refuse(&format!("\"{shown}\" {reason}"))
         };
         match Self::decode(text.trim()) {
             Some(cursor) if cursor.user == user => cursor,
@@ -83,6 +84,13 @@ impl Cursor {
             .collect::<Option<_>>()?;
         Some(Self { user: user.cast_signed(), as_of_ms: i64::try_from(*as_of_ms).ok()?, unseen })
     }
+}
+
+/// `fault` completes "cursor ...".
+pub fn refuse(fault: &str) -> ! {
+    Error::new(ERRCODE_INVALID_TEXT_REPRESENTATION, format!("cursor {fault}"))
+        .hint("Pass the last cursor that feed.ranked returned, or null for the first page.")
+        .raise()
 }
 
 /// Numbers in hexadecimal: the user, the time, each bound as a step from the last, and a checksum.

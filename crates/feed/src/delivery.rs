@@ -9,17 +9,18 @@
 //! same two events read whether the author is one, and whoever becomes one later has a promotion
 //! delivered. An inbox never drops a celebrity, so one who falls below the threshold needs nothing.
 
+use std::cell::RefCell;
+
 use shardid_core::id;
 
-use crate::ids::UserId;
+use crate::ids::{PostId, UserId};
+use crate::pg::lock::{Held, Lock};
 use crate::shards::Shards;
 use crate::statement::Statement;
-use crate::{follows, inbox, local, pg, posts};
+use crate::{follows, inbox, pg, posts};
 
-/// The first keys of the coordinator's advisory locks.
-const EVENT_LOCKS: i64 = 0x6665_6501;
-const FOLLOW_LOCKS: i64 = 0x6665_6502;
-const QUEUE_LOCK: i64 = 0x6665_6503;
+/// Shards visited in one transaction. A write locks up to five relations in each.
+pub const SHARDS_PER_TRANSACTION: usize = 50;
 
 #[derive(Clone, Copy)]
 pub enum Progress {
@@ -30,46 +31,74 @@ pub enum Progress {
     Reached(UserId),
 }
 
+/// Some of an author's followers, and what their inboxes are to get.
+pub struct Batch {
+    news: News,
+    /// A group for each transaction, with a part for each server.
+    pub groups: Vec<Vec<Vec<UserId>>>,
+    /// Once all of them have it.
+    pub progress: Progress,
+}
+
+enum News {
+    Post(PostId),
+    Celebrity(UserId),
+}
+
+impl Batch {
+    pub fn deliver(&self, shards: &Shards, followers: &[UserId]) {
+        match self.news {
+            News::Post(post) => inbox::deliver(shards, followers, post),
+            News::Celebrity(author) => inbox::add_celebrity(shards, followers, author),
+        }
+    }
+
+    pub fn part_with(&self, follower: UserId) -> Option<&Vec<UserId>> {
+        self.groups.iter().flatten().find(|part| part.contains(&follower))
+    }
+}
+
 /// Keeps other workers away until this transaction ends. One that does many events without
 /// committing needs it, since those workers would not see its mirrors and inboxes.
 pub fn lock_queue() {
-    local::run("SELECT pg_advisory_xact_lock($1::integer, 0)", &[QUEUE_LOCK.into()]);
+    Lock::Queue.take();
 }
 
-/// Takes an event until this transaction ends, so a worker that dies gives it up at once.
-pub fn claim(event: i64) -> bool {
-    const CLAIM: &str = "
-        SELECT pg_try_advisory_xact_lock_shared($1::integer, 0)
-           AND pg_try_advisory_xact_lock($2::integer, hashint8($3))";
-    local::row(CLAIM, &[QUEUE_LOCK.into(), EVENT_LOCKS.into(), event.into()])
+/// An event's locks, held for as many transactions as a batch needs. A worker that dies gives them up at once.
+#[derive(Default)]
+pub struct Claim(RefCell<Vec<Held>>);
+
+impl Claim {
+    /// False if another worker has the event, or the whole queue.
+    pub fn take(&self, event: i64) -> bool {
+        let keep = |lock: Option<Held>| lock.map(|it| self.0.borrow_mut().push(it)).is_some();
+        keep(Lock::Queue.try_share()) && keep(Lock::Event(event).try_hold())
+    }
 }
 
-/// Does an event's work, or one batch of it. `alone` says that the whole queue is locked.
-pub fn advance(shards: &Shards, event: i64, alone: bool) -> Progress {
-    const READ: Statement<(String, UserId, i64, Option<UserId>)> = Statement::new(|shard| {
+/// Does an event's work, or returns its next batch. `alone` says that the whole queue is locked.
+pub fn advance(shards: &Shards, event: i64, alone: bool) -> Option<Batch> {
+    const READ: Statement<(String, UserId, i64, Option<UserId>)> = Statement::reading(|shard| {
         format!(
             "SELECT kind, user_id, object_id, resume_from FROM {shard}.feed_events WHERE id = $1"
         )
     });
-    let Some((kind, user, object, resume_from)) =
-        shards.run(id::shard(event), &READ, &[event.into()]).pop()
-    else {
-        return Progress::Done;
-    };
-    let to_followers = |deliver: &dyn Fn(&[UserId])| {
+    let (kind, user, object, resume_from) =
+        shards.run(id::shard(event), &READ, &[event.into()]).pop()?;
+    let to_followers = |news| {
         let (followers, next) = follows::batch(shards, user, resume_from.unwrap_or(UserId::MIN));
-        deliver(&followers);
-        next.map_or(Progress::Done, Progress::Reached)
+        let groups = shards.split(&followers, SHARDS_PER_TRANSACTION);
+        let progress = next.map_or(Progress::Done, Progress::Reached);
+        (!followers.is_empty()).then_some(Batch { news, groups, progress })
     };
     match kind.as_str() {
         "post" if resume_from.is_none() && follows::classify(shards, user) => {}
-        "post" => return to_followers(&|followers| inbox::deliver(shards, followers, object)),
-        "promotion" => {
-            return to_followers(&|followers| inbox::add_celebrity(shards, followers, user));
-        }
+        "post" => return to_followers(News::Post(object)),
+        "promotion" => return to_followers(News::Celebrity(user)),
         "follow" => {
+            // Two events of one pair take turns, so that the later to finish read the later truth.
             if !alone {
-                lock_follow(user, object);
+                Lock::Follow { follower: user, followee: object }.take();
             }
             follows::mirror(shards, user, object, event);
             follows::classify(shards, object);
@@ -80,31 +109,24 @@ pub fn advance(shards: &Shards, event: i64, alone: bool) -> Progress {
         }
         _ => unreachable!("the table checks the kind"),
     }
-    Progress::Done
+    None
 }
 
-/// Two events of one pair take turns, so that the later to finish read the later truth.
-fn lock_follow(follower: UserId, followee: UserId) {
-    const LOCK: &str = "SELECT pg_advisory_xact_lock($1::integer, hash_array(ARRAY[$2, $3]))";
-    local::run(LOCK, &[FOLLOW_LOCKS.into(), follower.into(), followee.into()]);
-}
-
-/// Records progress with the work if they can commit together, and says whether they can.
-/// If not, the work must be on disk before `record` is called.
-pub fn record_if_local(shards: &Shards, event: i64, progress: Progress) -> bool {
-    let local = shards.is_local(id::shard(event));
-    if local {
-        record(shards, event, progress);
-    } else {
+/// Ends a transaction's share of the work. If it is the last, `progress` is recorded with it
+/// where they can commit together, and the result says so. If not, the work must be on disk
+/// before `record` is called.
+pub fn conclude(shards: &Shards, event: i64, progress: Option<Progress>) -> bool {
+    if !shards.is_local(id::shard(event)) {
         pg::transaction::commit_durably();
+        return false;
     }
-    local
+    progress.inspect(|progress| record(shards, event, *progress)).is_some()
 }
 
 pub fn record(shards: &Shards, event: i64, progress: Progress) {
     const FINISH: Statement =
-        Statement::new(|shard| format!("DELETE FROM {shard}.feed_events WHERE id = $1"));
-    const RESUME: Statement = Statement::new(|shard| {
+        Statement::writing(|shard| format!("DELETE FROM {shard}.feed_events WHERE id = $1"));
+    const RESUME: Statement = Statement::writing(|shard| {
         format!(
             "UPDATE {shard}.feed_events SET resume_from = greatest(resume_from, $2) WHERE id = $1"
         )

@@ -8,13 +8,16 @@ use shardid_pg::value::Bytes;
 use crate::ids::{PostId, UserId};
 use crate::posts::{self, Post};
 use crate::shards::Shards;
+use crate::shortcuts;
 use crate::statement::Statement;
 
 /// A statement that makes a `change` to the engagements of post `$1` and counts it, `sign`
 /// times, in a stripe that no other transaction holds. It returns the ID changed, or null.
+/// The change reads `post`, whose lock makes it take turns with a removal and with nothing else.
 fn counted(shard: &str, sign: i32, change: &str) -> String {
     format!(
-        "WITH changed AS ({change} RETURNING id, kind, {sign} AS sign),
+        "WITH post AS (SELECT id, author_id FROM {shard}.feed_posts WHERE id = $1 FOR KEY SHARE),
+         changed AS ({change} RETURNING id, kind, {sign} AS sign),
          delta AS (SELECT sign * (kind = 'like')::integer AS likes,
                           sign * (kind = 'comment')::integer AS comments,
                           sign * (kind = 'share')::integer AS shares FROM changed),
@@ -28,7 +31,7 @@ fn counted(shard: &str, sign: i32, change: &str) -> String {
                      FROM delta WHERE post_id = $1 AND stripe = (TABLE free)),
          inserted AS (INSERT INTO {shard}.feed_counts (post_id, likes, comments, shares)
                       SELECT $1, * FROM delta WHERE NOT EXISTS (TABLE free))
-         SELECT (SELECT id FROM changed) FROM {shard}.feed_posts WHERE id = $1"
+         SELECT (SELECT id FROM changed) FROM post"
     )
 }
 
@@ -40,10 +43,10 @@ pub fn add(
     kind: &str,
     body: Option<&[u8]>,
 ) -> Option<i64> {
-    const ADD: Statement<Option<i64>> = Statement::new(|shard| {
+    const ADD: Statement<Option<i64>> = Statement::writing(|shard| {
         let change = format!(
             "INSERT INTO {shard}.feed_engagements (post_id, author_id, user_id, kind, body)
-             SELECT $1, author_id, $2, $3, $4 FROM {shard}.feed_posts WHERE id = $1
+             SELECT $1, author_id, $2, $3, $4 FROM post
              ON CONFLICT (post_id, user_id) WHERE kind = 'like' DO NOTHING"
         );
         counted(shard, 1, &change)
@@ -52,9 +55,10 @@ pub fn add(
 }
 
 pub fn unlike(shards: &Shards, user: UserId, post: PostId) -> bool {
-    const UNLIKE: Statement<Option<i64>> = Statement::new(|shard| {
+    const UNLIKE: Statement<Option<i64>> = Statement::writing(|shard| {
         let change = format!(
-            "DELETE FROM {shard}.feed_engagements WHERE post_id = $1 AND user_id = $2 AND kind = 'like'"
+            "DELETE FROM {shard}.feed_engagements
+             WHERE post_id = (SELECT id FROM post) AND user_id = $2 AND kind = 'like'"
         );
         counted(shard, -1, &change)
     });
@@ -69,7 +73,7 @@ pub fn comments(
     size: usize,
 ) -> Vec<(i64, UserId, Bytes)> {
     const COMMENTS: Statement<(Option<i64>, Option<UserId>, Option<Bytes>)> =
-        Statement::new(|shard| {
+        Statement::reading(|shard| {
             format!(
                 "SELECT page.* FROM {shard}.feed_posts AS post
              LEFT JOIN (SELECT id, user_id, body FROM {shard}.feed_engagements
@@ -90,12 +94,13 @@ pub fn interactions(
     posts: &[Post],
     since: i64,
 ) -> HashMap<UserId, i64> {
-    const INTERACTIONS: Statement<(i64, i64)> = Statement::new(|shard| {
+    const INTERACTIONS: Statement<(i64, i64)> = Statement::reading(|shard| {
         format!(
             "SELECT author_id, count(*) FROM {shard}.feed_engagements
              WHERE user_id = $1 AND id >= $2 GROUP BY 1"
         )
-    });
+    })
+    .or(shortcuts::interactions);
     let homes: BTreeSet<Shard> = posts.iter().map(|post| id::shard(post.id)).collect();
     let rows =
         shards.gather_from(&INTERACTIONS, &Vec::from_iter(homes), &[user.into(), since.into()]);

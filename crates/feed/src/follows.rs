@@ -10,7 +10,7 @@ use crate::statement::Statement;
 use crate::{settings, shortcuts};
 
 pub fn followees(shards: &Shards, follower: UserId) -> Vec<UserId> {
-    const ALL: Statement<Vec<i64>> = Statement::new(|shard| {
+    const ALL: Statement<Vec<i64>> = Statement::reading(|shard| {
         format!("SELECT ARRAY(SELECT followee_id FROM {shard}.feed_follows WHERE follower_id = $1)")
     });
     shards.row(shards.of_user(follower), &ALL, &[follower.into()])
@@ -19,7 +19,7 @@ pub fn followees(shards: &Shards, follower: UserId) -> Vec<UserId> {
 /// Those of `authors` whom the user follows.
 pub fn among(shards: &Shards, follower: UserId, mut authors: Vec<UserId>) -> HashSet<UserId> {
     // OFFSET keeps the planner from reading all of the user's follows instead.
-    const AMONG: Statement<i64> = Statement::new(|shard| {
+    const AMONG: Statement<i64> = Statement::reading(|shard| {
         format!(
             "SELECT author FROM unnest($2) AS author
              WHERE EXISTS (SELECT FROM {shard}.feed_follows
@@ -37,7 +37,7 @@ pub fn among(shards: &Shards, follower: UserId, mut authors: Vec<UserId>) -> Has
 /// Makes the author's shard agree with the follower's, and queues a backfill if the follow stands.
 /// `event` keeps a removal that a dead worker left on its way from undoing a later follow.
 pub fn mirror(shards: &Shards, follower: UserId, author: UserId, event: i64) {
-    const ADD: Statement = Statement::new(|shard| {
+    const ADD: Statement = Statement::writing(|shard| {
         format!(
             "WITH added AS (INSERT INTO {shard}.feed_followers VALUES ($1, $2, $3)
                             ON CONFLICT DO NOTHING RETURNING 1),
@@ -48,7 +48,7 @@ pub fn mirror(shards: &Shards, follower: UserId, author: UserId, event: i64) {
              INSERT INTO {shard}.feed_events (kind, user_id, object_id) VALUES ('backfill', $1, $2)"
         )
     });
-    const REMOVE: Statement = Statement::new(|shard| {
+    const REMOVE: Statement = Statement::writing(|shard| {
         format!(
             "WITH removed AS (DELETE FROM {shard}.feed_followers
                               WHERE author_id = $1 AND follower_id = $2 AND event_id <= $3 RETURNING 1)
@@ -63,7 +63,7 @@ pub fn mirror(shards: &Shards, follower: UserId, author: UserId, event: i64) {
 /// Holds the author against the threshold, queues a promotion if they have passed it, and
 /// says whether they are a celebrity.
 pub fn classify(shards: &Shards, author: UserId) -> bool {
-    const CLASSIFY: Statement<bool> = Statement::new(|shard| {
+    const CLASSIFY: Statement<bool> = Statement::writing(|shard| {
         format!(
             "WITH changed AS (UPDATE {shard}.feed_authors SET celebrity = followers > $2
                               WHERE author_id = $1 AND celebrity <> (followers > $2)
@@ -80,7 +80,7 @@ pub fn classify(shards: &Shards, author: UserId) -> bool {
 
 /// One batch of an author's followers, and the first of the next batch if there is one.
 pub fn batch(shards: &Shards, author: UserId, from: UserId) -> (Vec<UserId>, Option<UserId>) {
-    const BATCH: Statement<Vec<i64>> = Statement::new(|shard| {
+    const BATCH: Statement<Vec<i64>> = Statement::reading(|shard| {
         format!(
             "SELECT ARRAY(SELECT follower_id FROM {shard}.feed_followers
                           WHERE author_id = $1 AND follower_id >= $2 ORDER BY 1 LIMIT $3 + 1)"

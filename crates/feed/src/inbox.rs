@@ -9,7 +9,7 @@ use crate::ids::{PostId, UserId};
 use crate::posts::{self, RecentPosts};
 use crate::shards::Shards;
 use crate::statement::Statement;
-use crate::{follows, settings};
+use crate::{follows, settings, shortcuts};
 
 /// Reading notes the time at most this often in one period of expiry, so that it rarely writes.
 const TOUCHES_PER_EXPIRY: i64 = 200;
@@ -26,14 +26,14 @@ pub struct Inbox {
 /// one is complete for no ID, which sends the reader to the posts.
 pub fn open(shards: &Shards, user: UserId) -> Inbox {
     type Stored = (Vec<PostId>, Vec<PostId>, PostId, Vec<UserId>, bool);
-    const READ: Statement<Stored> = Statement::new(|shard| {
+    const READ: Statement<Stored> = Statement::reading(|shard| {
         format!(
             "SELECT older, recent, complete_from, celebrities,
                     read_at < statement_timestamp() - $2 * interval '1 ms'
              FROM {shard}.feed_inboxes WHERE user_id = $1"
         )
     });
-    const TOUCH: Statement = Statement::new(|shard| {
+    const TOUCH: Statement = Statement::writing(|shard| {
         format!(
             "UPDATE {shard}.feed_inboxes SET read_at = statement_timestamp()
              WHERE user_id = (SELECT user_id FROM {shard}.feed_inboxes WHERE user_id = $1
@@ -58,7 +58,7 @@ pub fn open(shards: &Shards, user: UserId) -> Inbox {
 
 /// Workers cannot see the new inbox until it commits, so it queues a refill for what they deliver meanwhile.
 fn build(shards: &Shards, user: UserId) -> Inbox {
-    const CREATE: Statement = Statement::new(|shard| {
+    const CREATE: Statement = Statement::writing(|shard| {
         format!(
             "WITH created AS (
                  INSERT INTO {shard}.feed_inboxes (user_id, older, complete_from, celebrities)
@@ -74,7 +74,7 @@ fn build(shards: &Shards, user: UserId) -> Inbox {
 }
 
 pub fn discard(shards: &Shards, user: UserId) {
-    const DISCARD: Statement = Statement::new(|shard| {
+    const DISCARD: Statement = Statement::writing(|shard| {
         format!(
             "DELETE FROM {shard}.feed_inboxes
              WHERE user_id = (SELECT user_id FROM {shard}.feed_inboxes WHERE user_id = $1
@@ -86,7 +86,7 @@ pub fn discard(shards: &Shards, user: UserId) {
 
 /// Adds a post to the inboxes of those users who have one.
 pub fn deliver(shards: &Shards, users: &[UserId], post: PostId) {
-    const APPEND: Statement<(i64, bool)> = Statement::new(|shard| {
+    const APPEND: Statement<(i64, bool)> = Statement::delivering(|shard| {
         format!(
             "UPDATE {shard}.feed_inboxes SET recent = recent || $2
              WHERE user_id = ANY ($1) AND $2 >= complete_from AND $2 <> ALL (recent)
@@ -102,7 +102,7 @@ pub fn deliver(shards: &Shards, users: &[UserId], post: PostId) {
 /// Adds posts to inboxes, and trims them. If the list was cut short it fills them, which
 /// lifts `complete_from` above what it left out.
 pub fn merge(shards: &Shards, users: &[UserId], posts: &RecentPosts) {
-    const MERGE: Statement = Statement::new(|shard| {
+    const MERGE: Statement = Statement::writing(|shard| {
         format!(
             "UPDATE {shard}.feed_inboxes
              SET (older, complete_from) = (
@@ -122,7 +122,7 @@ pub fn merge(shards: &Shards, users: &[UserId], posts: &RecentPosts) {
 
 /// Tells inboxes to fetch an author's posts when they are read.
 pub fn add_celebrity(shards: &Shards, users: &[UserId], author: UserId) {
-    const ADD: Statement = Statement::new(|shard| {
+    const ADD: Statement = Statement::writing(|shard| {
         format!(
             "UPDATE {shard}.feed_inboxes SET celebrities = celebrities || $2
              WHERE user_id = ANY ($1) AND $2 <> ALL (celebrities)"
@@ -133,7 +133,7 @@ pub fn add_celebrity(shards: &Shards, users: &[UserId], author: UserId) {
 
 /// Drops a batch of each shard's unread inboxes, and says whether there were any.
 pub fn expire(shards: &Shards, among: &[Shard]) -> bool {
-    const EXPIRE: Statement<i64> = Statement::new(|shard| {
+    const EXPIRE: Statement<i64> = Statement::writing(|shard| {
         format!(
             "DELETE FROM {shard}.feed_inboxes
              WHERE user_id = ANY (ARRAY(SELECT user_id FROM {shard}.feed_inboxes
@@ -141,6 +141,7 @@ pub fn expire(shards: &Shards, among: &[Shard]) -> bool {
                                         LIMIT 100 FOR UPDATE SKIP LOCKED))
              RETURNING user_id"
         )
-    });
+    })
+    .or(shortcuts::no_expired_inbox);
     !shards.gather_from(&EXPIRE, among, &[settings::inbox_expiry_s().into()]).is_empty()
 }

@@ -1,9 +1,10 @@
 //! Running statements on the other servers, which need shardid but not this extension.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::rc::Rc;
+use std::time::Instant;
 
 use pgrx::PgSqlErrorCode::ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION;
 use shardid_core::server::ServerName;
@@ -15,17 +16,27 @@ use shardid_remote::{Link, Options};
 
 use crate::statement::{Call, PLANNER, Statement};
 
-/// The servers that could not be reached, while someone wants that remembered.
-static UNREACHABLE: BackendLocal<RefCell<Option<BTreeSet<ServerName>>>> =
+/// A server that took some time to fail is left alone for this many times as long.
+const BACK_OFF: u32 = 3;
+
+/// The servers that could not be reached and when to try each again, while someone wants that remembered.
+static UNREACHABLE: BackendLocal<RefCell<Option<BTreeMap<ServerName, Instant>>>> =
     BackendLocal::new(RefCell::new(None));
 
-/// While it lives, a server that refused one connection is not waited for again.
+/// While it lives, a server that failed one connection is not waited for again.
 pub struct FailFast(());
 
 impl FailFast {
     pub fn begin() -> Self {
-        UNREACHABLE.replace(Some(BTreeSet::new()));
+        UNREACHABLE.replace(Some(BTreeMap::new()));
         Self(())
+    }
+
+    /// Gives another try to those that have been left alone for long enough.
+    pub fn expire(&self) {
+        if let Some(servers) = UNREACHABLE.borrow_mut().as_mut() {
+            servers.retain(|_, next_try| *next_try > Instant::now());
+        }
     }
 }
 
@@ -62,14 +73,17 @@ pub fn start<R: FromRow>(
 }
 
 fn open(server: &ServerName) -> Result<Rc<Link>, Error> {
-    if UNREACHABLE.borrow().iter().any(|servers| servers.contains(server)) {
+    if UNREACHABLE.borrow().iter().any(|servers| servers.contains_key(server)) {
         return Err(Error::new(
             ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION,
             format!("server \"{server}\": the last attempt to connect failed"),
         ));
     }
+    let started = Instant::now();
     let link = shardid_remote::open(server, Options::default()).inspect_err(|_| {
-        UNREACHABLE.borrow_mut().iter_mut().for_each(|servers| _ = servers.insert(server.clone()));
+        if let Some(servers) = UNREACHABLE.borrow_mut().as_mut() {
+            servers.insert(server.clone(), Instant::now() + started.elapsed() * BACK_OFF);
+        }
     })?;
     let set = |(name, value): &(&CStr, &CStr)| {
         format!("SET {} = {};", name.to_string_lossy(), value.to_string_lossy())

@@ -5,10 +5,17 @@ use shardid_pg::plan::PlanCache;
 use shardid_pg::row::FromRow;
 use shardid_pg::value::Value;
 
-static PLANS: BackendLocal<PlanCache> = BackendLocal::new(PlanCache::new());
+/// A statement has a plan for each shard, and every connection pays for those that it keeps.
+static PLANS: BackendLocal<PlanCache> = BackendLocal::new(PlanCache::with_capacity(512));
+/// Only the few connections that deliver pay for these, so they have room for more shards.
+static DELIVERY_PLANS: BackendLocal<PlanCache> = BackendLocal::new(PlanCache::with_capacity(2048));
 
 pub fn rows<R: FromRow>(sql: &str, parameters: &[Value]) -> Vec<R> {
     PLANS.query(sql, parameters)
+}
+
+pub fn delivery_rows<R: FromRow>(sql: &str, parameters: &[Value]) -> Vec<R> {
+    DELIVERY_PLANS.query(sql, parameters)
 }
 
 /// The row of a query that always has one.

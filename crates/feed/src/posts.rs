@@ -1,9 +1,10 @@
 //! Posts, which live on their author's shard.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use shardid_core::id;
+use shardid_core::id::{self, Shard};
 use shardid_pg::error::{Error, UNKNOWN_OBJECT};
 use shardid_pg::row::FromRow;
 use shardid_pg::value::{Bytes, Value};
@@ -29,7 +30,7 @@ pub struct Counts {
 }
 
 pub fn publish(shards: &Shards, author: UserId, body: &[u8], media: Option<&[u8]>) -> PostId {
-    const PUBLISH: Statement<i64> = Statement::new(|shard| {
+    const PUBLISH: Statement<i64> = Statement::writing(|shard| {
         format!(
             "WITH post AS (INSERT INTO {shard}.feed_posts (author_id, body, media)
                            VALUES ($1, $2, $3::jsonb) RETURNING id)
@@ -42,22 +43,23 @@ pub fn publish(shards: &Shards, author: UserId, body: &[u8], media: Option<&[u8]
 }
 
 pub fn edit(shards: &Shards, post: PostId, body: &[u8]) {
-    const EDIT: Statement<i64> = Statement::new(|shard| {
+    const EDIT: Statement<i64> = Statement::writing(|shard| {
         format!("UPDATE {shard}.feed_posts SET body = $2 WHERE id = $1 RETURNING id")
     });
     run_on(shards, post, &EDIT, &[Some(body).into()]);
 }
 
-/// Its ID stays in inboxes, where readers pass over it.
+/// Its ID stays in inboxes, where readers pass over it. Deleting the post waits for those who
+/// are engaging with it, whose rows only a later statement sees.
 pub fn remove(shards: &Shards, post: PostId) {
-    const REMOVE: Statement<i64> = Statement::new(|shard| {
+    const REMOVE: Statement<i64> = Statement::writing(|shard| {
         format!(
             "WITH engagements AS (DELETE FROM {shard}.feed_engagements WHERE post_id = $1),
                   counts AS (DELETE FROM {shard}.feed_counts WHERE post_id = $1)
              DELETE FROM {shard}.feed_posts WHERE id = $1 RETURNING id"
         )
     });
-    run_on(shards, post, &REMOVE, &[]);
+    found(shards, post, |shard| shards.run_twice(shard, &REMOVE, &[post.into()]));
 }
 
 /// Runs a statement that takes a post as `$1`, and returns no row if there is no such post.
@@ -67,9 +69,12 @@ pub fn run_on<R: FromRow>(
     statement: &Statement<R>,
     others: &[Value],
 ) -> Vec<R> {
-    let (shard, parameters) = (id::shard(post), [&[post.into()], others].concat());
-    let rows =
-        if shards.exists(shard) { shards.run(shard, statement, &parameters) } else { Vec::new() };
+    found(shards, post, |shard| shards.run(shard, statement, &[&[post.into()], others].concat()))
+}
+
+fn found<R>(shards: &Shards, post: PostId, run: impl FnOnce(Shard) -> Vec<R>) -> Vec<R> {
+    let shard = id::shard(post);
+    let rows = if shards.exists(shard) { run(shard) } else { Vec::new() };
     if rows.is_empty() {
         Error::new(UNKNOWN_OBJECT, format!("post {post} does not exist")).raise();
     }
@@ -89,7 +94,7 @@ pub fn fetch(shards: &Shards, ids: &[PostId], detail: Detail) -> Vec<Post> {
     type Count = Option<i64>;
     type Whole = (Count, Count, Count, PostId, UserId, Bytes, Option<Bytes>);
     // A row for each stripe: adding them up here is cheaper than starting an aggregate on each shard.
-    const WHOLE: Statement<Whole> = Statement::new(|shard| {
+    const WHOLE: Statement<Whole> = Statement::reading(|shard| {
         format!(
             "SELECT likes, comments, shares, id, author_id, body, media FROM {shard}.feed_posts
              LEFT JOIN LATERAL (SELECT * FROM {shard}.feed_counts WHERE post_id = id OFFSET 0) s ON true
@@ -97,7 +102,7 @@ pub fn fetch(shards: &Shards, ids: &[PostId], detail: Detail) -> Vec<Post> {
         )
     })
     .or(shortcuts::whole_posts);
-    const COUNTS: Statement<(Count, Count, Count, PostId, UserId)> = Statement::new(|shard| {
+    const COUNTS: Statement<(Count, Count, Count, PostId, UserId)> = Statement::reading(|shard| {
         format!(
             "SELECT likes, comments, shares, id, author_id FROM {shard}.feed_posts
              LEFT JOIN LATERAL (SELECT * FROM {shard}.feed_counts WHERE post_id = id OFFSET 0) s ON true
@@ -145,7 +150,7 @@ pub fn newest(
     range: Range<PostId>,
     count: usize,
 ) -> Vec<PostId> {
-    const NEWEST: Statement<i64> = Statement::new(|shard| {
+    const NEWEST: Statement<i64> = Statement::reading(|shard| {
         format!(
             "SELECT id FROM unnest($1) AS author,
              LATERAL (SELECT id FROM {shard}.feed_posts WHERE author_id = author AND id >= $2 AND id < $3
@@ -153,8 +158,9 @@ pub fn newest(
         )
     });
     const OF_FEW: Statement<PostId> = NEWEST.or(shortcuts::newest_posts);
-    // For many authors SQL is faster, because it need not visit the table.
-    let statement = if authors.len() <= 32 { &OF_FEW } else { &NEWEST };
+    // For many authors on each shard SQL is faster, because it need not visit the table.
+    let homes: BTreeSet<Shard> = authors.iter().map(|author| shards.of_user(*author)).collect();
+    let statement = if authors.len() <= 32.max(2 * homes.len()) { &OF_FEW } else { &NEWEST };
     let rows = shards.gather_users(
         statement,
         authors,
@@ -180,7 +186,7 @@ pub struct RecentPosts {
 
 pub fn recent(shards: &Shards, authors: &[UserId]) -> RecentPosts {
     // One snapshot for both: a post that it misses must be delivered, or its author listed or promoted later.
-    const RECENT: Statement<(Vec<i64>, Vec<i64>)> = Statement::new(|shard| {
+    const RECENT: Statement<(Vec<i64>, Vec<i64>)> = Statement::reading(|shard| {
         format!(
             "SELECT ARRAY(SELECT id FROM unnest($1) AS author,
                           LATERAL (SELECT id FROM {shard}.feed_posts WHERE author_id = author

@@ -33,7 +33,7 @@ pub fn define() {
         ),
         (
             c"shardid_feed.batch_size",
-            c"To how many followers a worker delivers in one transaction.",
+            c"To how many followers a worker delivers before it records its progress.",
             &BATCH_SIZE,
             1..=1_000_000,
             plain(),

@@ -11,11 +11,15 @@ use shardid_pg::error::{Error, RETRY, UNKNOWN_OBJECT, WRONG_STATE};
 use shardid_pg::row::{self, FromRow};
 use shardid_pg::subtransaction::attempt;
 use shardid_pg::value::Value;
-use shardid_pg::{context, settings};
+use shardid_pg::{context, plan, settings};
 
 use crate::ids::UserId;
 use crate::statement::{Call, PLANNER, Statement};
 use crate::{links, local};
+
+/// Another server gets this many calls at a time, as one transaction. That is a page's worth,
+/// and their locks are about a connection's share of the default lock table.
+const CALLS_PER_ROUND: usize = 20;
 
 #[derive(Clone, PartialEq)]
 struct Placement {
@@ -89,6 +93,20 @@ impl Shards {
         self.gather(statement, vec![(shard, parameters.into())])
     }
 
+    /// Runs it twice in one transaction, so that the second sees what the first waited for.
+    pub fn run_twice<R: FromRow>(
+        &self,
+        shard: Shard,
+        statement: &Statement<R>,
+        parameters: &[Value],
+    ) -> Vec<R> {
+        let mut rows = self.gather(statement, vec![(shard, parameters.into()); 2]);
+        if self.is_local(shard) && !context::is_read_committed() {
+            rows.extend(plan::query_as_last_committed(&statement.sql(shard), parameters));
+        }
+        rows
+    }
+
     /// The row of a statement that always has one.
     pub fn row<R: FromRow>(
         &self,
@@ -119,15 +137,21 @@ impl Shards {
             for call in &calls {
                 by_server.entry(self.server(call.0)).or_default().push(call);
             }
-            let here = by_server.remove(&ServerName::LOCAL).unwrap_or_default();
-            let pending: Vec<_> = by_server
-                .iter()
-                .map(|(server, calls)| links::start(server, statement, calls))
-                .collect();
-            let mut rows: Vec<R> =
-                here.into_iter().flat_map(|call| statement.run_here(call)).collect();
-            rows.extend(pending.into_iter().flat_map(|wait| wait()));
-            rows
+            let mut queues: BTreeMap<_, _> =
+                by_server.iter().map(|(server, it)| (server, it.chunks(CALLS_PER_ROUND))).collect();
+            let mut here = queues.remove(&ServerName::LOCAL);
+            let mut rows = Vec::new();
+            loop {
+                let pending: Vec<_> = (queues.iter_mut())
+                    .filter_map(|(server, it)| Some(links::start(server, statement, it.next()?)))
+                    .collect();
+                match here.as_mut().and_then(Iterator::next) {
+                    Some(calls) => rows.extend(calls.iter().flat_map(|it| statement.run_here(it))),
+                    None if pending.is_empty() => return rows,
+                    None => {}
+                }
+                rows.extend(pending.into_iter().flat_map(|wait| wait()));
+            }
         })
     }
 
@@ -182,6 +206,20 @@ impl Shards {
         self.gather(statement, shards.iter().map(|shard| (*shard, parameters.into())).collect())
     }
 
+    /// Splits users so that no group has more than `size` shards, and each group by server.
+    pub fn split(&self, users: &[UserId], size: usize) -> Vec<Vec<Vec<UserId>>> {
+        let by_shard = Vec::from_iter(by_shard(users, |user| self.of_user(user)));
+        self.locate(&Vec::from_iter(by_shard.iter().map(|(shard, _)| *shard)));
+        let by_server = |group: &[(Shard, Vec<UserId>)]| {
+            let mut parts: BTreeMap<ServerName, Vec<UserId>> = BTreeMap::new();
+            for (shard, users) in group {
+                parts.entry(self.server(*shard)).or_default().extend(users);
+            }
+            parts.into_values().collect()
+        };
+        by_shard.chunks(size).map(by_server).collect()
+    }
+
     fn server(&self, shard: Shard) -> ServerName {
         self.placement(shard).unwrap_or_else(|| unknown(shard).raise()).server
     }
@@ -220,13 +258,17 @@ pub fn may_be_misdirected(error: &Error) -> bool {
         .any(|it| error.is(it))
 }
 
-fn grouped(keys: &[i64], shard_of: impl Fn(i64) -> Shard, others: &[Value]) -> Vec<Call> {
+fn by_shard(keys: &[i64], shard_of: impl Fn(i64) -> Shard) -> BTreeMap<Shard, Vec<i64>> {
     let mut groups: BTreeMap<Shard, Vec<i64>> = BTreeMap::new();
     for key in keys {
         groups.entry(shard_of(*key)).or_default().push(*key);
     }
+    groups
+}
+
+fn grouped(keys: &[i64], shard_of: impl Fn(i64) -> Shard, others: &[Value]) -> Vec<Call> {
     let parameters = |keys| [Value::Ints(keys)].into_iter().chain(others.iter().cloned()).collect();
-    groups.into_iter().map(|(shard, keys)| (shard, parameters(keys))).collect()
+    by_shard(keys, shard_of).into_iter().map(|(shard, keys)| (shard, parameters(keys))).collect()
 }
 
 fn unknown(shard: Shard) -> Error {

@@ -1,9 +1,12 @@
-//! The three lookups of a page, made on a local shard's indexes directly.
+//! The lookups that visit many shards, made on a local shard's indexes directly.
 //!
 //! A page reads a row or two from each of many shards, so starting the executor costs more than
 //! the reading. Each function returns the rows of the statement that names it, or `None` to
 //! leave it to that statement.
 
+use std::collections::BTreeMap;
+
+use shardid_pg::row::FromRow;
 use shardid_pg::value::Value;
 
 use crate::pg::index::{Key, Reader};
@@ -54,4 +57,31 @@ pub fn followed(schema: &str, parameters: &[Value]) -> Option<Vec<Vec<Value>>> {
         Reader::open(schema, c"feed_follows", c"feed_follows_pkey", &["followee_id"])?;
     let find = |author: &i64| follows.last([Key::Equal(1, *follower), Key::Equal(2, *author)], 1);
     Some(authors.iter().flat_map(find).collect())
+}
+
+pub fn interactions(schema: &str, parameters: &[Value]) -> Option<Vec<Vec<Value>>> {
+    /// More are left to SQL, which counts them without keeping them.
+    const MOST: usize = 1000;
+    let [Value::Int(user), Value::Int(since)] = parameters else { return None };
+    let rows =
+        Reader::open(schema, c"feed_engagements", c"feed_engagements_by_user", &["author_id"])?
+            .last([Key::Equal(1, *user), Key::AtLeast(2, *since)], MOST);
+    (rows.len() < MOST).then(|| {
+        let mut counts: BTreeMap<i64, i64> = BTreeMap::new();
+        rows.into_iter().for_each(|row| *counts.entry(i64::read(row)).or_default() += 1);
+        counts.into_iter().map(|(author, count)| vec![author.into(), count.into()]).collect()
+    })
+}
+
+/// Answers only where there is nothing to do, as on most shards at most times.
+pub fn empty_queue(schema: &str, _: &[Value]) -> Option<Vec<Vec<Value>>> {
+    let mut events = Reader::open(schema, c"feed_events", c"feed_events_pkey", &[])?;
+    Some(events.last([Key::AtLeast(1, i64::MIN)], 1)).filter(Vec::is_empty)
+}
+
+/// Likewise.
+pub fn no_expired_inbox(schema: &str, parameters: &[Value]) -> Option<Vec<Vec<Value>>> {
+    let [Value::Int(seconds)] = parameters else { return None };
+    let mut inboxes = Reader::open(schema, c"feed_inboxes", c"feed_inboxes_by_read_at", &[])?;
+    Some(inboxes.last([Key::OlderThan(1, *seconds)], 1)).filter(Vec::is_empty)
 }

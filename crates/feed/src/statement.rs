@@ -4,7 +4,9 @@ use std::ffi::CStr;
 use std::marker::PhantomData;
 
 use shardid_core::id::Shard;
+use shardid_pg::error::OrRaise;
 use shardid_pg::row::FromRow;
+use shardid_pg::subtransaction::attempt_and_roll_back;
 use shardid_pg::value::Value;
 
 use crate::local;
@@ -18,8 +20,15 @@ pub const PLANNER: &[(&CStr, &CStr)] =
 pub struct Statement<R = ()> {
     /// Writes it for a shard's schema.
     sql: fn(&str) -> String,
+    kind: Kind,
     shortcut: Option<Shortcut>,
     rows: PhantomData<R>,
+}
+
+enum Kind {
+    Read,
+    Write,
+    Delivery,
 }
 
 /// A faster way to a statement's rows in a local schema.
@@ -29,8 +38,18 @@ type Shortcut = fn(&str, &[Value]) -> Option<Vec<Vec<Value>>>;
 pub type Call = (Shard, Vec<Value>);
 
 impl<R: FromRow> Statement<R> {
-    pub const fn new(sql: fn(&str) -> String) -> Self {
-        Self { sql, shortcut: None, rows: PhantomData }
+    /// It gives up its locks as it ends, since those of all shards would not fit the lock table.
+    pub const fn reading(sql: fn(&str) -> String) -> Self {
+        Self { sql, kind: Kind::Read, shortcut: None, rows: PhantomData }
+    }
+
+    pub const fn writing(sql: fn(&str) -> String) -> Self {
+        Self { kind: Kind::Write, ..Self::reading(sql) }
+    }
+
+    /// The write that a worker makes on every shard, over and over.
+    pub const fn delivering(sql: fn(&str) -> String) -> Self {
+        Self { kind: Kind::Delivery, ..Self::reading(sql) }
     }
 
     pub const fn or(self, shortcut: Shortcut) -> Self {
@@ -42,9 +61,15 @@ impl<R: FromRow> Statement<R> {
     }
 
     pub fn run_here(&self, (shard, parameters): &Call) -> Vec<R> {
-        match self.shortcut.and_then(|shortcut| shortcut(&shard.schema_name(), parameters)) {
-            Some(rows) => rows.into_iter().map(R::read).collect(),
-            None => local::rows(&self.sql(*shard), parameters),
+        let found = self.shortcut.and_then(|shortcut| shortcut(&shard.schema_name(), parameters));
+        if let Some(rows) = found {
+            return rows.into_iter().map(R::read).collect();
+        }
+        let sql = self.sql(*shard);
+        match self.kind {
+            Kind::Read => attempt_and_roll_back(|| local::rows(&sql, parameters)).or_raise(),
+            Kind::Write => local::rows(&sql, parameters),
+            Kind::Delivery => local::delivery_rows(&sql, parameters),
         }
     }
 }

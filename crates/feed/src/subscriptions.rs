@@ -8,7 +8,7 @@ use crate::shards::Shards;
 use crate::statement::Statement;
 
 pub fn follow(shards: &Shards, follower: UserId, followee: UserId) -> bool {
-    const FOLLOW: Statement<i64> = Statement::new(|shard| {
+    const FOLLOW: Statement<i64> = Statement::writing(|shard| {
         format!(
             "WITH added AS (INSERT INTO {shard}.feed_follows VALUES ($1, $2)
                             ON CONFLICT DO NOTHING RETURNING 1)
@@ -24,7 +24,7 @@ pub fn follow(shards: &Shards, follower: UserId, followee: UserId) -> bool {
 }
 
 pub fn unfollow(shards: &Shards, follower: UserId, followee: UserId) -> bool {
-    const UNFOLLOW: Statement<i64> = Statement::new(|shard| {
+    const UNFOLLOW: Statement<i64> = Statement::writing(|shard| {
         format!(
             "WITH removed AS (DELETE FROM {shard}.feed_follows
                               WHERE follower_id = $1 AND followee_id = $2 RETURNING 1)

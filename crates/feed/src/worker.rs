@@ -1,7 +1,7 @@
 //! Background workers.
 //!
 //! When the library is preloaded, a launcher sends a scout into each database, and a scout that
-//! finds a feed starts a worker as the role that set it up.
+//! finds a feed with no worker starts a worker as the role that set it up.
 
 use std::time::{Duration, Instant};
 
@@ -11,10 +11,11 @@ use pgrx::pg_sys::Oid;
 use shardid_pg::error::{Error, OrRaise, WRONG_STATE};
 use shardid_pg::session;
 
+use crate::links::FailFast;
 use crate::local;
 use crate::pg::process;
 use crate::pg::transaction::Transactions;
-use crate::queue::Sweep;
+use crate::queue::{Missed, Sweep};
 use crate::shards::Shards;
 
 /// Its `backend_type` in `pg_stat_activity`.
@@ -22,6 +23,7 @@ const WORKER: &str = "shardid_feed worker";
 
 const NAP: Duration = Duration::from_millis(100);
 const NAP_AFTER_FAILURE: Duration = Duration::from_secs(2);
+const LOCKED_QUEUE_TIMEOUT: Duration = Duration::from_secs(1);
 const SPAWN_TRIES: usize = 10;
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -68,10 +70,14 @@ fn running() -> Vec<i64> {
     local::row(RUNNING, &[WORKER.into()])
 }
 
-/// Starts a worker as the current role, and waits until it has connected.
 pub fn start() -> i32 {
     Shards::with(|_| ());
-    let worker = spawn(WORKER, process::database(), session::user());
+    start_as(session::user())
+}
+
+/// Waits until the worker has connected.
+fn start_as(role: Oid) -> i32 {
+    let worker = spawn(WORKER, process::database(), role);
     while let Ok(pid) = worker.wait_for_startup() {
         if running().contains(&pid.into()) {
             return pid;
@@ -79,7 +85,7 @@ pub fn start() -> i32 {
         process::sleep(Duration::from_millis(5));
     }
     Error::new(WRONG_STATE, "the worker stopped as it started")
-        .hint("The server's log says why. The current role must be able to log in.")
+        .hint("The server's log says why. Its role must be able to log in.")
         .raise()
 }
 
@@ -99,9 +105,11 @@ pub fn stop() -> usize {
 pub fn worker_main() {
     let mut transactions = connect();
     let mut next_expiry = Instant::now();
+    let (fail_fast, mut missed) = (FailFast::begin(), Missed::new());
     loop {
         process::reload_settings_if_asked();
-        match work_once(&mut transactions, &mut next_expiry) {
+        fail_fast.expire();
+        match work_once(&mut transactions, &mut missed, &mut next_expiry) {
             Ok(nap) => process::sleep(nap),
             Err(error)
                 if error.is(ERRCODE_UNDEFINED_TABLE) && !has_extension(&mut transactions) =>
@@ -119,11 +127,12 @@ pub fn worker_main() {
 /// Returns how long to rest.
 fn work_once(
     transactions: &mut Transactions,
+    missed: &mut Missed,
     next_expiry: &mut Instant,
 ) -> Result<Duration, Error> {
     let started = Instant::now();
-    let mut sweep = Sweep::begin(transactions)?;
-    let events = sweep.queued_events();
+    let mut sweep = Sweep::begin(transactions, missed)?;
+    let events = sweep.queued_events(LOCKED_QUEUE_TIMEOUT);
     let found = events.len();
     // With many shards looking is itself work: spend at most a tenth of the time on it.
     let nap = NAP.max(started.elapsed() * 9).min(NAP_AFTER_FAILURE);
@@ -160,9 +169,13 @@ pub fn launcher_main() {
 pub fn scout_main() {
     const ROLE: &str = "SELECT quote_ident(set_up_by)::regrole::oid::bigint FROM feed.config";
     let mut transactions = connect();
-    if has_extension(&mut transactions) {
-        for role in transactions.run(|| local::rows::<i64>(ROLE, &[])).or_raise() {
-            _ = spawn(WORKER, process::database(), Oid::from_u32(role as u32)).wait_for_startup();
+    // A launcher that is started again finds the workers of the last one.
+    let start = || {
+        for role in local::rows::<i64>(ROLE, &[]).into_iter().filter(|_| running().is_empty()) {
+            start_as(Oid::from_u32(role as u32));
         }
+    };
+    if has_extension(&mut transactions) {
+        transactions.run(start).or_raise();
     }
 }

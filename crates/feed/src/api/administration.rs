@@ -1,9 +1,10 @@
+use pgrx::AnyElement;
 use pgrx::datum::Interval;
 use pgrx::prelude::*;
 use shardid_pg::context;
-use shardid_pg::error::required;
 use shardid_pg::text::Text;
 
+use super::arguments;
 use crate::shards::Shards;
 use crate::{backlog, setup, worker};
 
@@ -16,8 +17,8 @@ fn require_administrator<'a>(
 }
 
 #[pg_extern(sql = false)]
-fn prepare_setup(user_kind: Option<&[u8]>) -> &'static str {
-    setup::fix_user_kind(&String::from_utf8_lossy(required(user_kind, "user_kind")));
+fn prepare_setup(user_kind: Option<AnyElement>) -> &'static str {
+    setup::fix_user_kind(&arguments::word(user_kind, "user_kind"));
     setup::SHARD_SCRIPT
 }
 

@@ -5,8 +5,7 @@ use pgrx::AnyElement;
 use pgrx::prelude::*;
 use shardid_pg::error::{Error, OUT_OF_RANGE, required};
 
-use super::arguments::page_size;
-use crate::cursor::Cursor;
+use super::arguments::{self, page_size};
 use crate::engagement;
 use crate::pg::jsonb;
 use crate::posts::{Counts, Detail, Post};
@@ -50,7 +49,7 @@ fn timeline(
 #[pg_extern(sql = false)]
 fn ranked(
     user: Option<i64>,
-    after: Option<&[u8]>,
+    after: Option<AnyElement>,
     size: Option<i64>,
 ) -> TableIterator<
     'static,
@@ -67,7 +66,7 @@ fn ranked(
     ),
 > {
     let (user, size) = (required(user, "user_id"), page_size(size));
-    let after = after.map(|text| Cursor::parse(&String::from_utf8_lossy(text), user));
+    let after = after.map(|text| arguments::cursor(text, user));
     let page = Shards::with(|shards| ranking::page(shards, user, after, size));
     TableIterator::new(page.into_iter().map(|Ranked { post, score, cursor }| {
         let (media, Counts { likes, comments, shares }) =

@@ -4,7 +4,6 @@ use shardid_pg::context;
 use shardid_pg::error::required;
 
 use super::arguments;
-use crate::pg::jsonb;
 use crate::shards::Shards;
 use crate::{engagement, posts, subscriptions};
 
@@ -36,15 +35,14 @@ fn unfollow(follower: Option<i64>, followee: Option<i64>) -> bool {
 }
 
 #[pg_extern(sql = false)]
-fn publish(author: Option<i64>, body: Option<&[u8]>, media: Option<AnyElement>) -> i64 {
-    let media = media.map(jsonb::to_text);
-    let media = media.as_deref().map(|media| arguments::bounded(media, "media"));
-    write(|shards| posts::publish(shards, required(author, "author"), arguments::body(body), media))
+fn publish(author: Option<i64>, body: Option<AnyElement>, media: Option<AnyElement>) -> i64 {
+    let (body, media) = (arguments::body(body), media.map(arguments::media));
+    write(|shards| posts::publish(shards, required(author, "author"), &body, media.as_deref()))
 }
 
 #[pg_extern(sql = false)]
-fn edit(post: Option<i64>, body: Option<&[u8]>) {
-    write(|shards| posts::edit(shards, required(post, "post"), arguments::body(body)));
+fn edit(post: Option<i64>, body: Option<AnyElement>) {
+    write(|shards| posts::edit(shards, required(post, "post"), &arguments::body(body)));
 }
 
 #[pg_extern(sql = false)]
@@ -74,6 +72,6 @@ fn share_post(user: Option<i64>, post: Option<i64>) {
 }
 
 #[pg_extern(sql = false)]
-fn add_comment(user: Option<i64>, post: Option<i64>, body: Option<&[u8]>) -> Option<i64> {
-    engage(user, post, "comment", Some(arguments::body(body)))
+fn add_comment(user: Option<i64>, post: Option<i64>, body: Option<AnyElement>) -> Option<i64> {
+    engage(user, post, "comment", Some(&arguments::body(body)))
 }

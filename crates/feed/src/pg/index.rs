@@ -13,12 +13,14 @@ use pgrx::{PgRelation, PgTupleDesc};
 use shardid_pg::datum;
 use shardid_pg::value::Value;
 
-/// A condition on a `bigint` column of the index, counted from one.
+/// A condition on a column of the index, counted from one.
 #[derive(Clone, Copy)]
 pub enum Key {
     Equal(i16, i64),
     AtLeast(i16, i64),
     Below(i16, i64),
+    /// On a `timestamptz`: it is more than this many seconds before the statement began.
+    OlderThan(i16, i64),
 }
 
 /// An open scan with a snapshot of its own, for any number of lookups by `KEYS` conditions.
@@ -42,7 +44,7 @@ impl<const KEYS: usize> Reader<KEYS> {
         // SAFETY: the name outlives the call, which checks USAGE on the schema.
         let schema = unsafe { pg_sys::LookupExplicitNamespace(schema.as_ptr(), true) };
         let (table, index) = (open(schema, table)?, open(schema, index)?);
-        if !is_readable(&table) || !is_btree_of_bigints(&index, &table) {
+        if !is_readable(&table) || !is_btree_of_integers(&index, &table) {
             return None;
         }
         let columns =
@@ -92,6 +94,11 @@ impl<const KEYS: usize> Reader<KEYS> {
             Key::AtLeast(column, value) => {
                 (column, value, BTGreaterEqualStrategyNumber, pg_sys::F_INT8GE)
             }
+            Key::OlderThan(column, seconds) => {
+                // SAFETY: no precondition.
+                let now = unsafe { pg_sys::GetCurrentStatementStartTimestamp() };
+                (column, now - seconds * 1_000_000, BTLessStrategyNumber, pg_sys::F_TIMESTAMPTZ_LT)
+            }
         };
         let mut scan_key = pg_sys::ScanKeyData::default();
         // SAFETY: the index is open, and the column is checked against its number of keys.
@@ -136,12 +143,13 @@ fn is_readable(table: &PgRelation) -> bool {
     }
 }
 
-fn is_btree_of_bigints(index: &PgRelation, table: &PgRelation) -> bool {
+fn is_btree_of_integers(index: &PgRelation, table: &PgRelation) -> bool {
+    const INTEGERS: [Oid; 2] = [pg_sys::INT8OID, pg_sys::TIMESTAMPTZOID];
     // SAFETY: the relation is open, and `rd_index` is null or its row of pg_index.
     unsafe {
         index.rd_index.as_ref().is_some_and(|it| it.indrelid == table.oid() && it.indisvalid)
             && (*index.rd_rel).relam == pg_sys::BTREE_AM_OID
-            && index.tuple_desc().iter().all(|key| key.atttypid == pg_sys::INT8OID)
+            && index.tuple_desc().iter().all(|key| INTEGERS.contains(&key.atttypid))
     }
 }
 

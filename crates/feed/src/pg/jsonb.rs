@@ -3,16 +3,7 @@
 use std::ffi::CString;
 
 use pgrx::{AnyElement, FromDatum, direct_function_call_as_datum, pg_sys};
-use shardid_pg::datum::to_value;
-use shardid_pg::value::{Bytes, Value};
-
-pub fn to_text(jsonb: AnyElement) -> Bytes {
-    // SAFETY: an AnyElement knows its type.
-    match unsafe { to_value(jsonb.datum(), false, jsonb.oid()) } {
-        Value::Text(text) => text,
-        _ => unreachable!("the argument is declared as jsonb"),
-    }
-}
+use shardid_pg::value::Bytes;
 
 /// The result lives in the current memory context.
 pub fn from_text(text: Bytes) -> Option<AnyElement> {

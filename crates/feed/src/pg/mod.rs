@@ -4,9 +4,11 @@
 //! caller is a backend's one thread, and a `pg_sys` function turns a PostgreSQL error into an
 //! unwind, after which the abort of the transaction or subtransaction cleans up.
 
+pub mod argument;
 mod entry;
 pub mod index;
 pub mod jsonb;
+pub mod lock;
 pub mod process;
 pub mod transaction;
 

@@ -1,7 +1,5 @@
 //! Transactions for the loops that commit.
 
-use std::ffi::CStr;
-
 use pgrx::pg_sys;
 use shardid_pg::error::Error;
 use shardid_pg::settings::{self, SAFE_SEARCH_PATH};
@@ -57,10 +55,8 @@ impl Transactions {
         self.0 != Host::Block
     }
 
-    /// Runs `work` in a `READ COMMITTED` transaction of its own, if there can be one. A wait for
-    /// a lock times out, so that one open transaction does not hold up the whole queue.
+    /// Runs `work` in a `READ COMMITTED` transaction of its own, if there can be one.
     pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> Result<T, Error> {
-        const SETTINGS: &[(&CStr, &CStr)] = &[SAFE_SEARCH_PATH, (c"lock_timeout", c"500ms")];
         // SAFETY: a worker is between transactions. Where we commit, the transaction is new and
         // has no snapshot, so its isolation may still be chosen.
         unsafe {
@@ -73,7 +69,7 @@ impl Transactions {
             }
             pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
         }
-        let work = || settings::with(SETTINGS, work);
+        let work = || settings::with(&[SAFE_SEARCH_PATH], work);
         let result =
             if self.0 == Host::Worker { attempt_catching_cancels(work) } else { attempt(work) };
         // SAFETY: the snapshot is the one pushed above.
