@@ -33,6 +33,10 @@ struct Contender {
 }
 
 impl Contender {
+    fn new(db: &mut Connection, name: &'static str, sql: &str, starts: Starts) -> Self {
+        Self { name, statement: db.client.prepare(sql).expect("valid SQL"), starts }
+    }
+
     /// The post IDs of each reader's page, and the milliseconds that it took.
     fn read(&self, db: &mut Connection) -> (Vec<Vec<i64>>, Vec<f64>) {
         let read_one = |(index, reader): (usize, i64)| {
@@ -68,9 +72,8 @@ fn start_of_timeline_page(db: &mut Connection, page: usize) -> Starts {
 
 /// Each reader's first page ever, which builds the inbox.
 pub fn first_reads(db: &mut Connection) {
-    let statement = db.client.prepare(TIMELINE).expect("valid SQL");
     let starts = start_of_timeline_page(db, 1);
-    let first = Contender { name: "timeline, building the inbox", statement, starts };
+    let first = Contender::new(db, "timeline, building the inbox", TIMELINE, starts);
     report(first.name, &first.read(db).1);
     db.run("CALL feed.fan_out()");
 }
@@ -99,11 +102,7 @@ pub fn measure(db: &mut Connection, with_joins: bool) {
     }
     let contenders: Vec<Contender> = plans
         .into_iter()
-        .map(|(name, sql, starts)| Contender {
-            name,
-            statement: db.client.prepare(sql).expect("valid SQL"),
-            starts,
-        })
+        .map(|(name, sql, starts)| Contender::new(db, name, sql, starts))
         .collect();
     for join in &contenders[5..] {
         assert_eq!(join.read(db).0, contenders[0].read(db).0, "{}", join.name);
@@ -123,4 +122,24 @@ pub fn measure(db: &mut Connection, with_joins: bool) {
     }
     judge("page 40 / page 1", medians[1] / medians[0], Target::AtMost(2.0));
     judge("worst 99th percentile, ms", percentile(&tails[..5], 1.0), Target::AtMost(200.0));
+}
+
+/// The same graph on few shards and on many.
+pub fn compare(few: &mut Connection, many: &mut Connection) {
+    let mut sides = [few, many].map(|db| {
+        let starts = start_of_timeline_page(db, 1);
+        (Contender::new(db, "timeline, page 1", TIMELINE, starts), db, Vec::new())
+    });
+    let medians = interleaved(ROUNDS, &[0, 1], |side| {
+        let (page, db, samples) = &mut sides[*side];
+        let times = page.read(db).1;
+        samples.extend(&times);
+        percentile(&times, 0.5)
+    });
+    let [_, (page, db, samples)] = sides;
+    report(page.name, &samples);
+    judge("over the same with 16 shards", medians[1] / medians[0], Target::AtMost(1.5));
+    let starts = Starts::After(READERS.map(|_| None).collect());
+    let ranked = Contender::new(db, "ranked, page 1", RANKED, starts);
+    report(ranked.name, &ranked.read(db).1);
 }

@@ -3,7 +3,7 @@
 use shardid_benches::{Target, interleaved, judge, seconds};
 use shardid_harness::{Connection, Server};
 
-use crate::graph::on_own_shards;
+use crate::graph::{Feed, on_own_shards};
 
 /// Users with about 90,000, 9,000 and 10 followers.
 const FAMOUS: i64 = 0;
@@ -36,7 +36,7 @@ pub fn delivering(servers: &[Server], db: &mut Connection) {
         "TRUNCATE {{schema}}.feed_inboxes;
          INSERT INTO {{schema}}.feed_inboxes (user_id, complete_from, celebrities, older)
          SELECT follower, 0, '{{}}', ARRAY(SELECT id FROM {{schema}}.feed_posts ORDER BY id DESC LIMIT 1000)
-         FROM follows WHERE followee = {POPULAR} AND follower % 16 = {{shard}}"
+         FROM follows WHERE followee = {POPULAR} AND follower % {{shards}} = {{shard}}"
     );
     servers.iter().for_each(|server| on_own_shards(&mut server.connect(), &fill));
     let inboxes: i64 =
@@ -71,4 +71,45 @@ pub fn delivering(servers: &[Server], db: &mut Connection) {
                              FROM {{schema}}.feed_inboxes); END $$"
     );
     servers.iter().for_each(|server| on_own_shards(&mut server.connect(), &check));
+}
+
+/// An author outside the graph, and the 4,000 users after it.
+const AUTHOR: i64 = 1_000_000;
+
+/// Makes them its followers, each with an inbox.
+pub fn add_audience(feed: &Feed) {
+    let audience = format!("generate_series({AUTHOR} + 1, {AUTHOR} + 4000) AS follower");
+    let theirs = format!("{audience} WHERE follower % {{shards}} = {{shard}}");
+    let fill = format!(
+        "INSERT INTO {{schema}}.feed_follows SELECT follower, {AUTHOR} FROM {theirs};
+         INSERT INTO {{schema}}.feed_inboxes (user_id, complete_from, celebrities, older)
+         SELECT follower, 0, '{{}}', '{{}}' FROM {theirs};
+         INSERT INTO {{schema}}.feed_followers SELECT {AUTHOR}, follower, 0 FROM {audience}
+         WHERE {AUTHOR} % {{shards}} = {{shard}}"
+    );
+    feed.servers.iter().for_each(|server| on_own_shards(&mut server.connect(), &fill));
+}
+
+/// From publishing until `fan_out` returns, on 200 shards and on 2,000.
+pub fn one_post(feeds: &mut [Feed; 2]) {
+    const ROUNDS: usize = 5;
+    let times = interleaved(ROUNDS, &[0, 1], |index| {
+        let db = &mut feeds[*index].db;
+        1000.0
+            * seconds(|| {
+                db.run(&format!("SELECT feed.publish({AUTHOR}, 'Hello')"));
+                db.run("CALL feed.fan_out()");
+            })
+    });
+    for feed in feeds {
+        let some = format!(
+            "SELECT count(*) FROM generate_series(1, 4000, 41) AS n, feed.timeline({AUTHOR} + n)"
+        );
+        assert_eq!(feed.db.value::<i64>(&some), 98 * (ROUNDS as i64 + 1));
+    }
+    println!(
+        "  one post to 4,000 followers: {:.0} ms, and {:.0} ms with 200 shards",
+        times[1], times[0]
+    );
+    judge("ratio", times[1] / times[0], Target::AtMost(10.0));
 }
