@@ -39,9 +39,9 @@ fn oversized_arguments_are_refused_before_they_are_copied() {
 }
 
 /// Stored, so that they are compressed until a function asks for them. The limit of 500 MB has room
-/// for the larger text once. The smaller is the largest that shardid takes.
+/// for the text of 260 MB once.
 const LARGE_VALUES: &str = "
-    CREATE TABLE texts AS SELECT size, repeat(repeat('x', 1024), size * 1024) AS value FROM unnest('{16, 260}'::integer[]) AS size;
+    CREATE TABLE texts AS SELECT size, repeat(repeat('x', 1024), size * 1024) AS value FROM unnest('{1, 16, 260}'::integer[]) AS size;
     CREATE FUNCTION megabytes(integer) RETURNS text LANGUAGE sql AS 'SELECT value FROM public.texts WHERE size = $1';
     CREATE FUNCTION numbers() RETURNS jsonb LANGUAGE sql AS 'SELECT jsonb_agg(1e131071) FROM generate_series(1, 2000)';
     CREATE TABLE t (id bigserial PRIMARY KEY)";
@@ -84,12 +84,20 @@ fn ordinary(db: &mut Connection, name: &str, of_type: &str) -> String {
     value
 }
 
-fn large(db: &mut Connection, of_type: &str) -> Vec<String> {
+/// The size of the large values that shardid takes, beside those that it must refuse.
+#[derive(Clone, Copy)]
+struct Accepted {
+    megabytes: usize,
+    elements: usize,
+}
+
+fn large(db: &mut Connection, of_type: &str, accepted: Accepted) -> Vec<String> {
+    let Accepted { megabytes, elements } = accepted;
     let values = match of_type.strip_suffix("[]") {
         Some(element) => {
-            let many = format!("array_fill({}, '{{100000}}')", ordinary(db, "", element));
+            let many = format!("array_fill({}, '{{{elements}}}')", ordinary(db, "", element));
             let nulls = format!("array_fill(NULL::{element}, '{{80000000}}')");
-            let long = large(db, element).into_iter().map(|it| format!("ARRAY[{it}]"));
+            let long = large(db, element, accepted).into_iter().map(|it| format!("ARRAY[{it}]"));
             long.chain([many, nulls]).collect()
         }
         None if ["json", "jsonb"].contains(&of_type) => {
@@ -98,7 +106,7 @@ fn large(db: &mut Connection, of_type: &str) -> Vec<String> {
         None if db
             .value(&format!("SELECT typlen < 0 FROM pg_type WHERE oid = '{of_type}'::regtype")) =>
         {
-            vec!["megabytes(16)".into(), "megabytes(260)".into()]
+            vec![format!("megabytes({megabytes})"), "megabytes(260)".into()]
         }
         None => Vec::new(),
     };
@@ -107,6 +115,17 @@ fn large(db: &mut Connection, of_type: &str) -> Vec<String> {
 
 #[test]
 fn no_function_aborts_its_backend_under_a_memory_limit() {
+    call_every_function(Accepted { megabytes: 1, elements: 2000 });
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn nor_with_the_largest_arguments_that_it_takes() {
+    call_every_function(Accepted { megabytes: 16, elements: 100_000 });
+}
+
+fn call_every_function(accepted: Accepted) {
+    // Errors may quote their arguments, so they stay out of the log.
     let (server, mut db) = feed_on_own_server(&["log_min_messages = log"]);
     db.run(LARGE_VALUES);
     let mut calls = Vec::new();
@@ -116,7 +135,7 @@ fn no_function_aborts_its_backend_under_a_memory_limit() {
         let others: Vec<String> =
             names.iter().zip(&types).map(|(name, it)| ordinary(&mut db, name, it)).collect();
         for (place, of_type) in types.iter().enumerate() {
-            for value in large(&mut db, of_type) {
+            for value in large(&mut db, of_type, accepted) {
                 let mut arguments = others.clone();
                 arguments[place] = value;
                 if is_variadic {
