@@ -13,17 +13,29 @@ use crate::cluster::lock_retry;
 use crate::cluster::rpc::Connection;
 
 /// Once a migration has reached shard `sample`, drops from the routers what it dropped there, so
-/// that they work on the shards on both sides of it. Says whether it changed anything.
+/// that they work on the shards on both sides of it. Says whether it changed one, and must commit.
 pub fn follow_drops(server: &Connection, sample: Shard) -> bool {
     let routers = Router::in_service();
-    let follow_all = || routers.iter().filter(|it| drop_lost_columns(server, it, sample)).count();
-    !routers.is_empty() && lock_retry::here("the routers", follow_all) > 0
+    let follow_all = || routers.iter().any(|it| drop_lost_columns(server, it, sample));
+    !routers.is_empty() && lock_retry::here("the routers", follow_all)
 }
 
-/// Makes every router like its table in shard `sample`.
-pub fn follow(server: &Connection, sample: Shard) {
+/// Makes the routers like their tables in shard `sample`. Altering one locks all its partitions,
+/// so this stops there, and says that more may remain.
+pub fn follow(server: &Connection, sample: Shard) -> bool {
+    let layout = |router: &Router| {
+        let columns = Column::all(&Connection::InProcess, &router.parent());
+        columns.iter().map(Column::definition_without_default).collect::<Vec<_>>()
+    };
+    let alters = |router: &Router| {
+        let before = layout(router);
+        reshape(server, router, sample);
+        !router.exists()
+            || layout(router) != before
+            || Router::named(&router.name).table != router.table
+    };
     let routers = Router::in_service();
-    lock_retry::here("the routers", || routers.iter().for_each(|it| reshape(server, it, sample)));
+    lock_retry::here("the routers", || routers.iter().any(alters))
 }
 
 /// `postgres_fdw` may name the row to change by its `ctid`, which is another row's in each
@@ -149,6 +161,10 @@ fn reshape_column(router: &Router, new: &Column, old: Option<&Column>) {
         add();
     }
     if let Some(default) = &new.default {
-        alter(router, &format!("ALTER COLUMN {name} SET DEFAULT {default}"));
+        let parent = router.parent();
+        spi::run(
+            &format!("ALTER TABLE ONLY {parent} ALTER COLUMN {name} SET DEFAULT {default}"),
+            &[],
+        );
     }
 }
