@@ -17,6 +17,7 @@ mod move_waits;
 mod moves;
 mod quoting;
 mod rewinds;
+mod router_locks;
 mod routers;
 mod scripts;
 mod servers;

@@ -207,7 +207,9 @@ fn warn_of_differences(
 
 fn finish(migration: &Migration) -> bool {
     if let Some(first) = Placement::of(Shard::ZERO).filter(|_| !migration.is_finished) {
-        following::follow(&Connection::to(&first.server), first.shard);
+        if following::follow(&Connection::to(&first.server), first.shard) {
+            return true;
+        }
         route_check::restore_all();
     }
     spi::run(
