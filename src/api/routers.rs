@@ -1,12 +1,13 @@
+use pgrx::Uuid;
 use pgrx::prelude::*;
-use shardid_core::id;
 use shardid_core::routing::{RouterKind, partition_hash};
+use shardid_core::{id, key};
 use shardid_pg::context;
 use shardid_pg::error::{Error, INVALID_ARGUMENT, required};
 use shardid_pg::text::Text;
 
 use super::arguments::within;
-use crate::cluster::routers::{self, columns};
+use crate::cluster::routers::{self, columns, omitted_ids, statements};
 use crate::cluster::{admin, step};
 
 const MOST_LATEST: i64 = 100_000;
@@ -60,8 +61,26 @@ fn shard_default(column: Option<Text>) -> String {
 }
 
 #[pg_extern(sql = false)]
+fn omitted_id() -> i64 {
+    omitted_ids::PLACEHOLDER
+}
+
+#[pg_trigger(sql = false)]
+fn mint_omitted_ids<'a>(
+    trigger: &'a PgTrigger<'a>,
+) -> Result<Option<PgHeapTuple<'a, AllocatedByPostgres>>, PgTriggerError> {
+    Ok(Some(omitted_ids::mint(trigger)))
+}
+
+/// Every row that is inserted through a router passes here. No hook sees the statement that loads the library.
+fn route(value: i64) -> i64 {
+    statements::note_use();
+    partition_hash(value)
+}
+
+#[pg_extern(sql = false)]
 fn bigint_id_hash(id: i64, _seed: i64) -> i64 {
-    partition_hash(id::shard(id).number().into())
+    route(id::shard(id).number().into())
 }
 
 #[pg_extern(sql = false)]
@@ -76,15 +95,25 @@ fn smallint_id_hash(id: i16, seed: i64) -> i64 {
 
 #[pg_extern(sql = false)]
 fn bigint_key_hash(key: i64, _seed: i64) -> i64 {
-    partition_hash(key)
+    route(key)
 }
 
 #[pg_extern(sql = false)]
 fn integer_key_hash(key: i32, _seed: i64) -> i64 {
-    partition_hash(key.into())
+    route(key.into())
 }
 
 #[pg_extern(sql = false)]
 fn smallint_key_hash(key: i16, _seed: i64) -> i64 {
-    partition_hash(key.into())
+    route(key.into())
+}
+
+#[pg_extern(sql = false)]
+fn text_key_hash(value: Text, _seed: i64) -> i64 {
+    route(key::of(value.as_bytes()))
+}
+
+#[pg_extern(sql = false)]
+fn uuid_key_hash(value: Uuid, _seed: i64) -> i64 {
+    route(key::of(value.as_bytes()))
 }

@@ -13,6 +13,7 @@ pub const SCHEMA: &str = "sharded";
 /// Holds the partitions, and a router until it has them all.
 pub const PARTS_SCHEMA: &str = "sharded_parts";
 
+#[derive(Clone)]
 pub struct Router {
     pub name: String,
     pub table: String,
@@ -65,12 +66,24 @@ impl Router {
         format!("{schema}.{}", quote_identifier(&self.name))
     }
 
+    /// Records that its table has changed schemas.
+    pub fn set_ready(&self, is_ready: bool) -> Self {
+        let values = [self.name.as_str().into(), is_ready.into()];
+        spi::run("UPDATE shardid.routers SET ready = $2 WHERE name = $1", &values);
+        Self { is_ready, ..self.clone() }
+    }
+
     pub fn exists(&self) -> bool {
         spi::holds("SELECT to_regclass($1) IS NOT NULL", &[self.parent().into()])
     }
 
     pub fn partition_name(&self, shard: Shard) -> String {
         format!("{}_{:04}", self.name, shard.number())
+    }
+
+    /// The shard that a partition of this name is for.
+    pub fn shard_of_partition(name: &str) -> Option<Shard> {
+        Shard::new(name.rsplit_once('_')?.1.parse().ok()?)
     }
 
     /// A shard's foreign table, qualified and quoted.

@@ -1,4 +1,4 @@
-//! Hooks that tell when a statement that inserts rows begins and ends.
+//! Hooks that tell when a statement that inserts rows begins and ends, and show `plans` each plan.
 //!
 //! They see every statement of the connection, so they call the next hook with no guard: an error
 //! jumps over their frames, which own nothing, and reaches the client untouched.
@@ -54,6 +54,9 @@ static CHAIN: BackendLocal<Chain> = BackendLocal::new(Chain {
     utility: Cell::new(None),
 });
 
+/// The depth of the trigger that is working for its statement, or 0.
+static EXEMPT_DEPTH: BackendLocal<Cell<usize>> = BackendLocal::new(Cell::new(0));
+
 // Declared again to skip pgrx's guard.
 unsafe extern "C-unwind" {
     fn standard_ExecutorStart(query: *mut QueryDesc, flags: c_int);
@@ -92,8 +95,26 @@ pub fn level() -> Level {
 
 #[inline]
 pub fn is_in_trigger() -> bool {
+    trigger_depth() != EXEMPT_DEPTH.get()
+}
+
+/// Runs `work` as if the statement that fired this trigger were running it.
+pub fn as_part_of_statement<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(usize);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            EXEMPT_DEPTH.set(self.0);
+        }
+    }
+    // At any greater depth, the statement is itself in a trigger.
+    let _restore = Restore(EXEMPT_DEPTH.replace(1));
+    work()
+}
+
+#[inline]
+fn trigger_depth() -> usize {
     // SAFETY: it returns a variable, and ignores its argument.
-    unsafe { pg_trigger_depth(std::ptr::null_mut()) }.value() != 0
+    unsafe { pg_trigger_depth(std::ptr::null_mut()) }.value()
 }
 
 /// Whether a `COPY FROM` is reading rows, which it shows by its entry in the context of errors.
@@ -134,6 +155,7 @@ unsafe extern "C-unwind" fn start(query: *mut QueryDesc, flags: c_int) {
     tell(Event::Boundary);
     // SAFETY: the arguments are the server's, and are passed on as they came.
     unsafe {
+        pg_sys::panic::pgrx_extern_c_guard(|| super::plans::announce(&*(*query).plannedstmt));
         if inserts(&*query, flags) {
             tell(Event::Begin(Kind::Query));
         }

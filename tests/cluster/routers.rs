@@ -5,11 +5,19 @@ use shardid_harness::{Cluster, Connection, Server, output_of};
 use crate::load::Load;
 use crate::{FINDINGS, PHOTOS, migrate, routed};
 
-fn scanned(db: &mut Connection, query: &str) -> Vec<String> {
+pub fn scanned(db: &mut Connection, query: &str) -> Vec<String> {
     let plan = db.text(&format!("EXPLAIN (COSTS OFF) {query}"));
     plan.lines()
         .filter_map(|line| Some(line.split_once("Scan on ")?.1.split(' ').next()?.into()))
         .collect()
+}
+
+/// The warnings that the coordinator gives for some SQL.
+pub fn warnings(cluster: &Cluster, db: &mut Connection, sql: &str) -> Vec<String> {
+    let logged = cluster.coordinator.log().len();
+    db.run(sql);
+    let log = cluster.coordinator.log().split_off(logged);
+    log.lines().filter_map(|line| Some(line.split_once("WARNING:  ")?.1.into())).collect()
 }
 
 #[test]
@@ -51,7 +59,7 @@ fn a_query_on_the_routed_column_reaches_one_shard() {
     db.client.copy_out(query).unwrap().read_to_string(&mut copied).unwrap();
     assert_eq!(copied, "100\n102\n");
 
-    db.fails("INSERT INTO sharded.by_user (user_id) VALUES (1)", "22004").mentions("next_id_for");
+    db.fails("INSERT INTO sharded.photos (user_id) VALUES (1)", "22004").mentions("next_id_for");
     for stray in [
         "INSERT INTO sharded.photos VALUES (next_id_for(1), 2)",
         "INSERT INTO sharded.by_user VALUES (next_id_for(1), 2)",
@@ -97,7 +105,7 @@ fn a_router_is_refused_before_it_changes_anything() {
     db.fails(&create("'fotos', 'id', 'id'"), "42P01");
     db.fails(&create("'photos', 'di', 'id'"), "42703");
     db.fails(&create("'photos', 'id', 'hash'"), "22023");
-    db.fails(&create("'photos', 'caption', 'key'"), "42804");
+    db.fails(&create("'photos', 'caption', 'id'"), "42804");
     db.fails(&create("'photos', 'id', 'id', repeat('n', 58)"), "22023");
     db.fails(&create("'photos', 'user_id', 'key'"), "23514")
         .mentions("shard_0002.photos")
@@ -113,6 +121,13 @@ fn a_router_is_refused_before_it_changes_anything() {
     db.run(&only_remedy(&server));
     db.run("DROP SCHEMA shard_0001 CASCADE; SELECT shardid.create_shard(1)");
     assert_eq!((db.text(guards), db.text(FINDINGS)), ("3".into(), "".into()));
+    db.run("ALTER TABLE shard_0000.photos ADD by_hand int");
+    db.run(&only_remedy(&server));
+    db.run("CREATE VIEW report AS SELECT by_hand FROM sharded.photos");
+    db.fails("CALL shardid.drop_router('photos')", "2BP01").mentions("view public.report");
+    db.run("DROP VIEW report; CREATE TABLE shard_0002.child () INHERITS (shard_0002.photos)");
+    db.run(&only_remedy(&server));
+    db.fails("DELETE FROM sharded.photos", "55000");
     db.run("CALL shardid.drop_router('PHOTOS')");
     db.fails("CALL shardid.drop_router('photos')", "42704");
     assert_eq!(db.text(guards), "0");

@@ -25,7 +25,7 @@ impl RouterKind {
         }
     }
 
-    /// SQL for the shard of the quoted `column`, among `count` shards. It has built-in operators
+    /// SQL for the shard of the integer `column`, among `count` shards. It adds built-in operators
     /// and literals only, so that a restore can check it at any point.
     pub fn shard_expression(self, column: &str, count: i64) -> String {
         match self {

@@ -4,7 +4,7 @@ use shardid_core::routing::RouterKind;
 
 use crate::catalog::Move;
 use crate::citus::schemas;
-use crate::cluster::routers::creation;
+use crate::cluster::routers::{creation, removal};
 use crate::cluster::{migrations, step};
 
 /// Checks and records a router, and returns its name.
@@ -40,5 +40,5 @@ pub fn drop_step(name: &str, can_commit: bool) -> bool {
     step::begin(action);
     step::require_commits(can_commit, action);
     Move::require_none_unfinished(action);
-    creation::drop_step(name)
+    removal::step(name)
 }

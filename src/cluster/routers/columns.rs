@@ -1,36 +1,93 @@
 //! A table's columns, as a router can declare them.
 
+use pgrx::PgSqlErrorCode::ERRCODE_WARNING;
+use shardid_core::id::Shard;
 use shardid_pg::error::{Error, NULL_ARGUMENT};
-use shardid_pg::spi::{quote_identifier, quote_literal};
+use shardid_pg::spi::{self, quote_identifier, quote_literal};
 
+use super::omitted_ids;
+use crate::catalog::Router;
 use crate::cluster::rpc::Connection;
 
 #[derive(Clone, PartialEq)]
 pub struct Column {
     pub name: String,
     pub type_name: String,
+    /// The shard's own type, if the router has text in its place.
+    stands_in_for: Option<String>,
     collation: Option<String>,
-    is_generated: bool,
-    pub default: Option<String>,
+    /// How to make the collation, if it is the twin of one of the shard's own.
+    collation_options: Option<String>,
+    pub default: Fill,
+}
+
+/// What a column gets when an insert leaves it out.
+#[derive(Clone, PartialEq)]
+pub enum Fill {
+    Null,
+    /// An expression that always has the same value.
+    Constant(String),
+    /// The coordinator works it out.
+    Expression(String),
+    /// An ID for the row's shard.
+    Minted,
+    /// The shard works it out, and no insert may give another value.
+    Generated,
+    /// An error. Only the shard could work it out, and `postgres_fdw` would send it a null.
+    Refused,
 }
 
 impl Column {
+    /// The columns that a router has.
+    pub fn of_router(router: &Router) -> Vec<Self> {
+        Self::all(&Connection::InProcess, &router.parent())
+    }
+
+    /// The columns that it should have, to be like its table in one shard.
+    pub fn of_shard(server: &Connection, router: &Router, shard: Shard) -> Vec<Self> {
+        let mut columns = Self::all(server, &router.table_in(shard));
+        for column in &mut columns {
+            // Until a row has its routed column, it has no shard.
+            let is_routed = column.name == router.column;
+            let is_refused = match column.default {
+                Fill::Minted => is_routed || !omitted_ids::can_be_minted(),
+                Fill::Generated => is_routed,
+                _ => false,
+            };
+            if is_refused {
+                column.default = Fill::Refused;
+            }
+        }
+        columns
+    }
+
     /// `table` is qualified and quoted.
-    pub fn all(server: &Connection, table: &str) -> Vec<Self> {
-        type Row = (String, String, Option<String>, bool, Option<String>);
-        let schema = table.split_inclusive('.').next().unwrap_or_default();
-        let read = |(name, type_name, collation, is_generated, default): Row| {
-            let default = default.map(|expression| {
-                let is_the_shards = ["next_id", "nextval", "shard_default", schema];
-                if is_the_shards.iter().any(|word| expression.contains(word)) {
-                    format!("shardid.shard_default({})::{type_name}", quote_literal(&name))
-                } else {
-                    expression
-                }
-            });
-            Self { name, type_name, collation, is_generated, default }
+    fn all(server: &Connection, table: &str) -> Vec<Self> {
+        type Maybe = Option<String>;
+        type Row = (String, String, Maybe, Maybe, Maybe, String, Maybe);
+        let read = |row: Row| {
+            let (name, type_name, stands_in_for, collation, collation_options, kind, sql) = row;
+            let default = match (kind.as_str(), sql) {
+                ("generated", _) => Fill::Generated,
+                ("minted", _) => Fill::Minted,
+                ("shard", _) => Fill::Refused,
+                ("constant", Some(sql)) => Fill::Constant(sql),
+                ("shard constant", Some(sql)) => Fill::Constant(
+                    server.row(&format!("SELECT quote_nullable(({sql})::{type_name}::text)"), &[]),
+                ),
+                (_, sql) => sql.map_or(Fill::Null, Fill::Expression),
+            };
+            Self { name, type_name, stands_in_for, collation, collation_options, default }
         };
         server.rows(include_str!("columns.sql"), &[table.into()]).into_iter().map(read).collect()
+    }
+
+    pub fn renamed(&self, name: &str) -> Self {
+        Self { name: name.into(), ..self.clone() }
+    }
+
+    pub fn is_generated(&self) -> bool {
+        self.default == Fill::Generated
     }
 
     pub fn full_type(&self) -> String {
@@ -38,26 +95,88 @@ impl Column {
         format!("{}{}", self.type_name, collation.unwrap_or_default())
     }
 
-    /// `postgres_fdw` leaves a generated column to the shard, whatever its expression is here.
-    pub fn definition_without_default(&self) -> String {
-        let generated = if self.is_generated { " GENERATED ALWAYS AS (NULL) STORED" } else { "" };
+    /// It has no default, which each partition would get a copy of. `postgres_fdw` leaves a
+    /// generated column to the shard, whatever its expression is here.
+    pub fn definition(&self) -> String {
+        let generated = if self.is_generated() { " GENERATED ALWAYS AS (NULL) STORED" } else { "" };
         format!("{} {}{generated}", quote_identifier(&self.name), self.full_type())
     }
 
-    pub fn definition(&self) -> String {
-        let default = self.default.as_ref().map(|expression| format!(" DEFAULT ({expression})"));
-        self.definition_without_default() + &default.unwrap_or_default()
+    /// A constant can be spelled in several ways.
+    pub fn has_default_of(&self, other: &Self) -> bool {
+        match (&self.default, &other.default) {
+            (Fill::Constant(one), Fill::Constant(another)) if one != another => {
+                let text = |sql| format!("({sql})::{}::text COLLATE \"C\"", self.type_name);
+                spi::holds(
+                    &format!("SELECT {} IS NOT DISTINCT FROM {}", text(one), text(another)),
+                    &[],
+                )
+            }
+            (one, another) => one == another,
+        }
+    }
+
+    pub fn default_expression(&self) -> Option<String> {
+        match &self.default {
+            Fill::Null | Fill::Generated => None,
+            Fill::Constant(sql) | Fill::Expression(sql) => Some(sql.clone()),
+            Fill::Minted => Some(omitted_ids::DEFAULT.into()),
+            Fill::Refused => Some(format!(
+                "shardid.shard_default({})::{}",
+                quote_literal(&self.name),
+                self.type_name
+            )),
+        }
+    }
+
+    /// Makes the twin of the shard's collation, if the column needs one.
+    pub fn provide_collation(&self) {
+        if let Some((name, options)) = self.collation.as_ref().zip(self.collation_options.as_ref())
+            && spi::holds("SELECT to_regcollation($1) IS NULL", &[name.as_str().into()])
+        {
+            spi::run(&format!("CREATE COLLATION {name} ({options})"), &[]);
+        }
+    }
+
+    pub fn is_deterministic(&self) -> bool {
+        const FIND: &str =
+            "SELECT collisdeterministic FROM pg_collation WHERE oid = $1::regcollation";
+        self.collation.as_ref().is_none_or(|name| spi::holds(FIND, &[name.as_str().into()]))
+    }
+
+    /// Warns if the router's type does not behave as the shard's does.
+    pub fn warn_of_type(&self, router: &Router) {
+        if let Some(own) = &self.stands_in_for {
+            self.warning(router, "sorts and compares as text")
+                .detail(format!("Its type, {own}, is defined in each shard."))
+                .hint("For the type's own ordering, define it outside the shards, on every server.")
+                .warn();
+        }
+    }
+
+    /// Warns if the router cannot have the shard's default. Nobody expects one of the routed column.
+    pub fn warn_of_default(&self, router: &Router) {
+        if self.default == Fill::Refused && self.name != router.column {
+            self.warning(router, "has no default")
+                .detail("Only a shard can work it out, so an insert through the router must give a value.")
+                .hint("A router can fill a column that has DEFAULT next_id() or is GENERATED ALWAYS.")
+                .warn();
+        }
+    }
+
+    fn warning(&self, router: &Router, fact: &str) -> Error {
+        let message = format!("column \"{}\" of router \"{}\" {fact}", self.name, router.name);
+        Error::new(ERRCODE_WARNING, message)
     }
 }
 
-/// Stands in for a default that only the shard can work out. Without it, the shard would get a null.
 pub fn refuse_shard_default(column: &str) -> ! {
     Error::new(
         NULL_ARGUMENT,
         format!("an insert through a router must give column \"{column}\" a value"),
     )
-    .detail("Its default belongs to a shard.")
-    .hint("For an ID, use next_id_for(key).")
+    .detail("Only a shard can work out its default.")
+    .hint("Give a value, or insert into the shard's own table. For an ID, use next_id_anywhere(), next_id_beside(id) or next_id_for(key).")
     .raise()
 }
 
@@ -75,7 +194,7 @@ pub fn pair<'a>(present: &'a [Column], wanted: &'a [Column]) -> Pairing<'a> {
         .map(|(place, new)| {
             let renamed = present.get(place).filter(|old| named(wanted, &old.name).is_none());
             let old = named(present, &new.name).or(renamed);
-            (new, old.filter(|old| old.is_generated == new.is_generated))
+            (new, old.filter(|old| old.is_generated() == new.is_generated()))
         })
         .collect();
     let dropped = present.iter().filter(|old| kept.iter().all(|it| it.1 != Some(old))).collect();
@@ -91,9 +210,10 @@ mod tests {
         let column = |name: &str| Column {
             name: name.trim_end_matches('*').into(),
             type_name: "text".into(),
+            stands_in_for: None,
             collation: None,
-            is_generated: name.ends_with('*'),
-            default: None,
+            collation_options: None,
+            default: if name.ends_with('*') { Fill::Generated } else { Fill::Null },
         };
         names.split(' ').map(column).collect()
     }

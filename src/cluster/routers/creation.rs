@@ -1,6 +1,6 @@
-//! `create_router` and `drop_router`.
+//! `create_router`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use pgrx::PgSqlErrorCode::{
     ERRCODE_DATATYPE_MISMATCH, ERRCODE_DUPLICATE_TABLE, ERRCODE_UNDEFINED_COLUMN,
@@ -14,37 +14,46 @@ use shardid_pg::error::{Error, INVALID_ARGUMENT, WRONG_STATE};
 use shardid_pg::spi::{self, quote_identifier};
 
 use super::columns::Column;
+use super::lock_table::Shortage;
 use super::{following, partitions, route_check};
 use crate::catalog::routers::{PARTS_SCHEMA, SCHEMA};
 use crate::catalog::{Placement, Router, map};
 use crate::cluster::rpc::Connection;
 use crate::cluster::rpc::foreign::{self, Login};
-use crate::cluster::{batch, lock_retry};
 
 const LONGEST_NAME: usize = names::LONGEST - route_check::PREFIX.len();
 
 /// Checks that every row is where the router will look for it, records the router, and returns its name.
 pub fn begin(table: &str, column: &str, kind: RouterKind, name: Option<&str>) -> String {
     foreign::provide_loopback(&Login::UNCHANGED);
+    for schema in [SCHEMA, PARTS_SCHEMA] {
+        if spi::holds("SELECT to_regnamespace($1) IS NULL", &[schema.into()]) {
+            spi::run(&format!("CREATE SCHEMA {schema}"), &[]);
+        }
+    }
 
     let sample = Connection::to(&Placement::require(Shard::ZERO).server);
     let table = find_table(&sample, table);
     let name = name.map_or_else(|| table.clone(), names::tidy);
     let mut router = Router { name, table, column: String::new(), kind, is_ready: false };
-    let columns = Column::all(&sample, &router.table_in(Shard::ZERO));
-    let (column, class) = find_column(&router, &columns, column);
+    let (column, class) =
+        find_column(&router, &Column::of_shard(&sample, &router, Shard::ZERO), column);
     router.column = column;
     if is_recorded(&router) {
         return router.name;
     }
+    let columns = Column::of_shard(&sample, &router, Shard::ZERO);
+    create_parent(&router, &columns, &class);
     for (server, shards) in map::shards_by_server() {
         let server = Connection::separate(&server);
-        shards
-            .into_iter()
-            .for_each(|shard| route_check::require_no_stray_row(&server, &router, shard));
+        shards.iter().for_each(|it| route_check::require_no_stray_row(&server, &router, *it));
     }
-    create_parent(&router, &columns, &class);
-    following::forbid_unsafe_changes(&sample, &router, Shard::ZERO);
+    for server in BTreeSet::from_iter(map::owners().into_iter().chain([ServerName::LOCAL])) {
+        if let Some(shortage) = Shortage::on(&server, &Connection::to(&server), &Router::all()) {
+            shortage.warn(&server);
+        }
+    }
+    columns.iter().for_each(|column| column.warn_of_type(&router));
     router.name
 }
 
@@ -78,21 +87,41 @@ fn find_column(router: &Router, columns: &[Column], typed: &str) -> (String, Str
         )
         .raise()
     };
+    column.provide_collation();
     let class = operator_class(router.kind, &column.type_name).unwrap_or_else(|| {
         Error::new(
             ERRCODE_DATATYPE_MISMATCH,
             format!("cannot route by column \"{}\" of type {}", column.name, column.type_name),
         )
-        .hint("An ID is a bigint, and a key is of any integer type.")
+        .hint("An ID is a bigint, and a key is an integer, text, varchar or uuid.")
         .raise()
     });
+    if !column.is_deterministic() {
+        Error::new(
+            ERRCODE_DATATYPE_MISMATCH,
+            format!(
+                "cannot route by column \"{}\": its collation is not deterministic",
+                column.name
+            ),
+        )
+        .detail("Keys that are equal under it could be in different shards.")
+        .hint("Route by a column that holds the key in one spelling.")
+        .raise();
+    }
     (column.name.clone(), class)
 }
 
 fn operator_class(kind: RouterKind, column_type: &str) -> Option<String> {
-    let fits = column_type == "bigint"
-        || (kind == RouterKind::Key && ["integer", "smallint"].contains(&column_type));
-    fits.then(|| format!("shardid.{column_type}_{}_ops", kind.name()))
+    let key_type = match (kind, column_type) {
+        (_, "bigint") | (RouterKind::Key, "integer" | "smallint" | "text" | "uuid") => column_type,
+        (RouterKind::Key, _) if is_varchar(column_type) => "text",
+        _ => return None,
+    };
+    Some(format!("shardid.{key_type}_{}_ops", kind.name()))
+}
+
+fn is_varchar(column_type: &str) -> bool {
+    spi::holds("SELECT to_regtype($1) = 'varchar'::regtype", &[column_type.into()])
 }
 
 /// Whether this very router has been begun before. Raises if its name cannot be used.
@@ -118,11 +147,7 @@ fn is_recorded(router: &Router) -> bool {
 }
 
 fn create_parent(router: &Router, columns: &[Column], class: &str) {
-    for schema in [SCHEMA, PARTS_SCHEMA] {
-        if spi::holds("SELECT to_regnamespace($1) IS NULL", &[schema.into()]) {
-            spi::run(&format!("CREATE SCHEMA {schema}"), &[]);
-        }
-    }
+    columns.iter().for_each(Column::provide_collation);
     let columns: Vec<String> = columns.iter().map(Column::definition).collect();
     // Made under its final name first, in case that is taken.
     let public_name = format!("{SCHEMA}.{}", quote_identifier(&router.name));
@@ -141,7 +166,8 @@ fn create_parent(router: &Router, columns: &[Column], class: &str) {
     );
 }
 
-/// Adds a batch of partitions. With all of them there, gives the shards their checks and puts the router in service.
+/// Adds a batch of partitions. With all of them there, gives the router its defaults and the shards
+/// their checks, and puts it in service. For a router that is in service, it mends what has drifted.
 pub fn step(name: &str) -> bool {
     let router = Router::named(name);
     let attached: HashSet<String> = HashSet::from_iter(spi::select(
@@ -153,9 +179,7 @@ pub fn step(name: &str) -> bool {
     let missing: Vec<&Placement> =
         map.iter().filter(|row| !attached.contains(&router.partition_name(row.shard))).collect();
     if !missing.is_empty() {
-        let owner = partitions::owner(&router);
-        let added =
-            batch::run(&missing, |row| partitions::attach(&router, row.shard, &row.server, &owner));
+        let added = partitions::attach_batch(&router, &missing);
         pgrx::notice!(
             "router \"{name}\": {} of {} shards",
             map.len() - missing.len() + added,
@@ -163,34 +187,21 @@ pub fn step(name: &str) -> bool {
         );
         return true;
     }
+    let sample = Connection::to(&Placement::require(Shard::ZERO).server);
+    if following::match_tables(std::slice::from_ref(&router), &sample, Shard::ZERO) {
+        return true;
+    }
     for (server, shards) in map::shards_by_server() {
         route_check::add(&Connection::separate(&server), &router, &shards);
     }
     if !router.is_ready {
         spi::run(&format!("ALTER TABLE {} SET SCHEMA {SCHEMA}", router.parent()), &[]);
-        spi::run("UPDATE shardid.routers SET ready = true WHERE name = $1", &[name.into()]);
-        let router = Router { is_ready: true, ..router };
+        let router = router.set_ready(true);
         for role in
             foreign::mapped_roles(&ServerName::LOCAL).iter().filter(|role| *role != "public")
         {
             partitions::grant(&router, role);
         }
     }
-    false
-}
-
-/// Takes the router out of service, or if it is out, removes its checks and forgets it.
-/// Says whether more remains.
-pub fn drop_step(name: &str) -> bool {
-    let router = Router::named(name);
-    if router.exists() {
-        let drop = format!("DROP TABLE {}", router.parent());
-        lock_retry::here(&router.parent(), || spi::run(&drop, &[]));
-        return true;
-    }
-    map::owners()
-        .iter()
-        .for_each(|server| route_check::remove(&Connection::separate(server), &router));
-    partitions::remove(&router);
     false
 }

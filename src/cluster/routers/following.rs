@@ -1,170 +1,151 @@
 //! Keeping each router like the shards' table, as migrations change that.
+//!
+//! Until the last shard has a script, a router must work on the shards on both sides of it. So
+//! it first loses what the script takes away, then each partition follows its own shard's names,
+//! and only at the end does it gain what is new. Altering a router locks all its partitions, so
+//! a function that does may stop early. It then says true: commit, and call it again.
 
 use shardid_core::id::Shard;
-use shardid_pg::error::{Error, WRONG_STATE};
-use shardid_pg::spi::{self, quote_identifier, quote_literal};
 use shardid_pg::subtransaction::attempt;
-use shardid_pg::value::Value;
 
-use super::columns::{Column, Pairing, pair};
-use super::{partitions, route_check};
-use crate::catalog::Router;
+use super::columns::{Column, pair};
+use super::shapes::Shape;
+use super::{lock_table, partitions, removal, reshaping, route_check};
+use crate::catalog::{Router, map};
 use crate::cluster::lock_retry;
-use crate::cluster::rpc::Connection;
+use crate::cluster::rpc::{Connection, calls};
 
-/// Once a migration has reached shard `sample`, drops from the routers what it dropped there, so
-/// that they work on the shards on both sides of it. Says whether it changed one, and must commit.
+/// What a script is about to do to a shard's tables.
+pub trait Forecast {
+    fn drops(&self, table: &str, column: &str) -> bool;
+    fn gives_children(&self, table: &str) -> bool;
+}
+
+/// Readies the routers for a script that no shard has committed yet.
+pub fn prepare(forecast: &impl Forecast) -> bool {
+    alter_each(&Router::in_service(), |router| {
+        if forecast.gives_children(&router.table) {
+            reshaping::forbid_changes(router);
+        }
+        let present = Column::of_router(router);
+        let is_lost =
+            |it: &&Column| it.name != router.column && forecast.drops(&router.table, &it.name);
+        reshaping::drop_columns(router, &Vec::from_iter(present.iter().filter(is_lost)))
+    })
+}
+
+/// Once a migration has reached shard `sample`, drops from the routers what no forecast told of.
 pub fn follow_drops(server: &Connection, sample: Shard) -> bool {
-    let routers = Router::in_service();
-    let follow_all = || routers.iter().any(|it| drop_lost_columns(server, it, sample));
-    !routers.is_empty() && lock_retry::here("the routers", follow_all)
+    alter_each(&Router::in_service(), |router| {
+        let Some(shape) = Shape::of(server, router, sample) else { return false };
+        let (present, wanted) =
+            reshaping::with_same_key(router, &shape.router, &shape.columns(server));
+        reshaping::drop_columns(router, &pair(&present, &wanted).dropped)
+    })
 }
 
-/// Makes the routers like their tables in shard `sample`. Altering one locks all its partitions,
-/// so this stops there, and says that more may remain.
-pub fn follow(server: &Connection, sample: Shard) -> bool {
-    let layout = |router: &Router| {
-        let columns = Column::all(&Connection::InProcess, &router.parent());
-        columns.iter().map(Column::definition_without_default).collect::<Vec<_>>()
-    };
-    let alters = |router: &Router| {
-        let before = layout(router);
-        reshape(server, router, sample);
-        !router.exists()
-            || layout(router) != before
-            || Router::named(&router.name).table != router.table
-    };
-    let routers = Router::in_service();
-    lock_retry::here("the routers", || routers.iter().any(alters))
-}
-
-/// `postgres_fdw` may name the row to change by its `ctid`, which is another row's in each
-/// partition or child of the shard's table.
-pub(super) fn forbid_unsafe_changes(server: &Connection, router: &Router, sample: Shard) {
-    let has_children = server.holds(
-        "SELECT relkind = 'p' OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = oid)
-         FROM pg_class WHERE oid = $1::regclass",
-        &[(&router.table_in(sample)).into()],
-    );
-    let parent = router.parent();
-    let is_forbidden = spi::holds(
-        "SELECT true FROM pg_trigger WHERE tgrelid = $1::regclass AND tgname = 'refuse_change'",
-        &[parent.as_str().into()],
-    );
-    let statement = match (has_children, is_forbidden) {
-        (true, false) => format!(
-            "CREATE TRIGGER refuse_change BEFORE UPDATE OR DELETE ON {parent} EXECUTE FUNCTION shardid.refuse_change(
-                 'The shards'' table is partitioned or inherited, so postgres_fdw could change the wrong row.',
-                 'Run the statement on the shard''s own table.');
-             ALTER TABLE {parent} ENABLE ALWAYS TRIGGER refuse_change"
-        ),
-        (false, true) => format!("DROP TRIGGER refuse_change ON {parent}"),
-        _ => return,
-    };
-    spi::run(&statement, &[]);
-}
-
-/// The router under the names that its table and column now have in a shard. Its check follows a rename.
-fn renamed(server: &Connection, router: &Router, shard: Shard) -> Option<Router> {
-    let found: Vec<(String, String)> = server.rows(
-        "SELECT relname, attname FROM pg_class t JOIN pg_attribute ON attrelid = t.oid
-         LEFT JOIN pg_constraint ON (conrelid, conkey[1], conname) = (t.oid, attnum, $2) AND conislocal
-         WHERE relnamespace = $1::regnamespace AND (conislocal OR (relname, attname) = ($3, $4))
-         ORDER BY conislocal",
-        &[&shard.schema_name(), &route_check::name(router), &router.table, &router.column].map(Value::from),
-    );
-    // LIKE copies a check to another table.
-    let only = found.first().filter(|_| found.len() == 1);
-    let (table, column) = found.iter().find(|it| it.0 == router.table).or(only)?.clone();
-    Some(Router { name: router.name.clone(), table, column, ..*router })
-}
-
-fn drop_lost_columns(server: &Connection, router: &Router, sample: Shard) -> bool {
-    let Some(now) = renamed(server, router, sample) else { return false };
-    let wanted = Column::all(server, &now.table_in(sample));
-    let present = Column::all(&Connection::InProcess, &router.parent());
-    let mut dropped = pair(&present, &wanted).dropped;
-    dropped.retain(|column| column.name != router.column);
-    dropped.iter().for_each(|column| drop_column(router, column));
-    !dropped.is_empty()
-}
-
-fn reshape(server: &Connection, router: &Router, sample: Shard) {
-    let Some(now) = renamed(server, router, sample) else {
-        pgrx::warning!("dropping router \"{}\": its table or its column is gone", router.name);
-        partitions::remove(router);
-        return;
-    };
-    let mut wanted = Column::all(server, &now.table_in(sample));
-    let mut present = Column::all(&Connection::InProcess, &router.parent());
-    let key = present.iter_mut().find(|it| it.name == router.column);
-    if let Some((old, new)) = key.zip(wanted.iter_mut().find(|it| it.name == now.column)) {
-        old.name.clone_from(&new.name);
-        if new.type_name != old.type_name {
-            Error::new(
-                WRONG_STATE,
-                format!("router \"{}\" cannot change the type of its routed column", router.name),
-            )
-            .hint(format!("Run {} and {}", router.drop_command(), now.create_command()))
-            .warn();
-            new.clone_from(old);
+/// Makes the routers, which are held, safe for the shards that a batch has changed. A column
+/// counts as renamed only if `drops_are_known`. Says whether it changed a router.
+pub fn follow_batch(drops_are_known: bool) -> bool {
+    let (routers, mut is_changed) = (Router::in_service(), false);
+    for (name, shards) in map::shards_by_server() {
+        let follow_server = || {
+            let server = Connection::to(&name);
+            // When one server's batch fails, the others are still running theirs.
+            server.call(&calls::settle());
+            let follow_router = |router| {
+                let shapes = Shape::all(&server, router, &shards);
+                shapes
+                    .iter()
+                    .filter(|it| follow_shape(&server, router, it, drops_are_known))
+                    .count()
+            };
+            routers.iter().map(follow_router).sum::<usize>() > 0
+        };
+        match attempt(follow_server) {
+            Ok(has_changed) => is_changed |= has_changed,
+            Err(error) => error.about("the routers could not follow this batch").warn(),
         }
     }
-    let Pairing { kept, dropped } = pair(&present, &wanted);
-    dropped.iter().for_each(|column| drop_column(router, column));
-    take_names(router, &now);
-    forbid_unsafe_changes(server, &now, sample);
-    kept.iter().for_each(|(new, old)| reshape_column(router, new, *old));
+    is_changed
 }
 
-fn alter(router: &Router, action: &str) {
-    spi::run(&format!("ALTER TABLE {} {action}", router.parent()), &[]);
+fn follow_shape(
+    server: &Connection,
+    router: &Router,
+    shape: &Shape,
+    drops_are_known: bool,
+) -> bool {
+    let is_forbidden = shape.has_children && reshaping::forbid_changes(router);
+    if !shape.has_check {
+        shape.shards.iter().for_each(|it| route_check::add_unvalidated(server, &shape.router, *it));
+    }
+    let (present, wanted) = (Column::of_router(router), shape.columns(server));
+    let mut names = vec![(router.column.as_str(), shape.router.column.as_str())];
+    for (new, old) in pair(&present, &wanted).kept {
+        let is_other = |old: &&Column| old.name != router.column && new.name != shape.router.column;
+        if let Some(old) = old.filter(is_other).filter(|_| drops_are_known) {
+            names.push((&old.name, &new.name));
+        }
+    }
+    partitions::point(router, &shape.shards, &shape.router.table, &names) || is_forbidden
 }
 
-fn drop_column(router: &Router, column: &Column) {
-    alter(router, &format!("DROP COLUMN {}", quote_identifier(&column.name)));
+/// Once every shard has a migration, makes the routers like their tables in shard `sample`.
+pub fn follow(server: &Connection, sample: Shard) -> bool {
+    let mut routers = Router::all();
+    routers.retain(Router::exists);
+    let mut gone = routers.iter().filter(|it| Shape::of(server, it, sample).is_none());
+    if let Some(router) = gone.next() {
+        if router.is_ready {
+            pgrx::warning!("dropping router \"{}\": its table or its column is gone", router.name);
+        }
+        if !removal::dismantle(router) {
+            removal::forget(router);
+        }
+        return true;
+    }
+    routers.retain(|it| it.is_ready);
+    match_tables(&routers, server, sample)
 }
 
-fn rename_column(router: &Router, old: &str, new: &str) {
-    if old != new {
-        alter(router, &format!("RENAME {} TO {}", quote_identifier(old), quote_identifier(new)));
+/// Makes these routers like their tables in shard `sample`, which all the others are like.
+pub(super) fn match_tables(routers: &[Router], server: &Connection, sample: Shard) -> bool {
+    let read = |router| {
+        let shape = Shape::of(server, router, sample)?;
+        Some((router, shape.columns(server), shape.router))
+    };
+    let tables: Vec<(&Router, Vec<Column>, Router)> = routers.iter().filter_map(read).collect();
+    if alter_each(&tables, |(router, wanted, now)| reshaping::reshape(router, now, wanted)) {
+        return true;
     }
+    tables.iter().for_each(|(_, wanted, now)| reshaping::warn_of_remainder(now, wanted));
+    let servers: Vec<(Connection, Vec<Shard>)> = (map::shards_by_server().into_iter())
+        .filter(|_| !tables.is_empty())
+        .map(|(name, shards)| (Connection::to(&name), shards))
+        .collect();
+    alter_each(&tables, |(_, _, now)| {
+        let mut shapes =
+            servers.iter().flat_map(|(server, shards)| Shape::all(server, now, shards));
+        if shapes.any(|it| it.has_children) {
+            return reshaping::forbid_changes(now);
+        }
+        reshaping::allow_changes(now);
+        false
+    })
 }
 
-fn take_names(router: &Router, now: &Router) {
-    rename_column(router, &router.column, &now.column);
-    for shard in Shard::first(partitions::shard_count()).filter(|_| now.table != router.table) {
-        let (partition, table) = (router.partition(shard), quote_literal(&now.table));
-        spi::run(&format!("ALTER FOREIGN TABLE {partition} OPTIONS (SET table_name {table})"), &[]);
-    }
-    spi::run(
-        "UPDATE shardid.routers SET table_name = $2, column_name = $3 WHERE name = $1",
-        &[router.name.as_str().into(), now.table.as_str().into(), now.column.as_str().into()],
-    );
-}
-
-fn reshape_column(router: &Router, new: &Column, old: Option<&Column>) {
-    let name = quote_identifier(&new.name);
-    let add = || alter(router, &format!("ADD COLUMN {}", new.definition_without_default()));
-    match old {
-        Some(old) if old == new => return,
-        Some(old) => rename_column(router, &old.name, &new.name),
-        None => add(),
-    }
-    if old.is_some_and(|old| old.default.is_some()) {
-        alter(router, &format!("ALTER COLUMN {name} DROP DEFAULT"));
-    }
-    // A foreign table takes no USING clause, so some types cannot be reached in place.
-    let retype = || alter(router, &format!("ALTER COLUMN {name} TYPE {}", new.full_type()));
-    if old.is_some_and(|old| old.full_type() != new.full_type()) && attempt(retype).is_err() {
-        drop_column(router, new);
-        add();
-    }
-    if let Some(default) = &new.default {
-        let parent = router.parent();
-        spi::run(
-            &format!("ALTER TABLE ONLY {parent} ALTER COLUMN {name} SET DEFAULT {default}"),
-            &[],
-        );
-    }
+/// Says whether `alter` said true of any, and stops once that has used the transaction's share of locks.
+fn alter_each<T>(routers: &[T], alter: impl Fn(&T) -> bool) -> bool {
+    let alter_all = || {
+        let mut is_altered = false;
+        for router in routers {
+            is_altered |= alter(router);
+            if is_altered && lock_table::is_share_used() {
+                break;
+            }
+        }
+        is_altered
+    };
+    !routers.is_empty() && lock_retry::here("the routers", alter_all)
 }

@@ -4,7 +4,7 @@
 use pgrx::PgSqlErrorCode::ERRCODE_CHECK_VIOLATION;
 use shardid_core::id::Shard;
 use shardid_pg::error::Error;
-use shardid_pg::spi::quote_identifier;
+use shardid_pg::spi::{self, quote_identifier};
 
 use super::partitions::shard_count;
 use crate::catalog::{Router, map};
@@ -23,8 +23,17 @@ pub(super) fn name(router: &Router) -> String {
 
 fn condition(router: &Router, shard: Shard) -> String {
     let column = quote_identifier(&router.column);
-    let home = router.kind.shard_expression(&column, shard_count());
+    let key = if has_integer_key(router) { &column } else { &format!("shardid.key_of({column})") };
+    let home = router.kind.shard_expression(key, shard_count());
     format!("{column} IS NOT NULL AND {home} = {shard}")
+}
+
+fn has_integer_key(router: &Router) -> bool {
+    const HAS_ONE: &str = "
+        SELECT typcategory = 'N' FROM pg_partitioned_table
+        JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0]) JOIN pg_type t ON t.oid = atttypid
+        WHERE partrelid = $1::regclass";
+    spi::holds(HAS_ONE, &[router.parent().into()])
 }
 
 /// The statement that gives a shard's table its check.
@@ -70,15 +79,17 @@ pub(super) fn add(server: &Connection, router: &Router, shards: &[Shard]) {
         let (table, check) =
             (router.table_in(*shard), present.iter().find(|it| it.shard == *shard));
         if check.is_none() {
-            server.run_with_lock_retry(
-                &table,
-                &format!("{} NOT VALID", add_statement(router, *shard)),
-            );
+            add_unvalidated(server, router, *shard);
         }
         if check.is_none_or(|check| !check.is_valid) {
             server.run(&format!("ALTER TABLE {table} VALIDATE CONSTRAINT {name}"));
         }
     }
+}
+
+pub(super) fn add_unvalidated(server: &Connection, router: &Router, shard: Shard) {
+    let statement = format!("{} NOT VALID", add_statement(router, shard));
+    server.run_with_lock_retry(&router.table_in(shard), &statement);
 }
 
 pub(super) fn remove(server: &Connection, router: &Router) {
