@@ -82,6 +82,26 @@ CREATE FUNCTION shardid.key_of(value uuid) RETURNS bigint
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'key_of_uuid_wrapper';
 COMMENT ON FUNCTION shardid.key_of(uuid) IS 'A key for shard_for and next_id_for: the first 8 bytes of the SHA-256 of the 16 bytes';
 
+CREATE FUNCTION shardid.key_hash(text, seed bigint) RETURNS bigint
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'text_key_hash_wrapper';
+COMMENT ON FUNCTION shardid.key_hash(text, bigint) IS 'Internal: routes by key';
+CREATE OPERATOR CLASS shardid.text_key_ops FOR TYPE text USING hash AS
+    OPERATOR 1 pg_catalog.=, FUNCTION 1 pg_catalog.hashtext(text), FUNCTION 2 shardid.key_hash(text, bigint);
+
+CREATE FUNCTION shardid.key_hash(uuid, seed bigint) RETURNS bigint
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'uuid_key_hash_wrapper';
+COMMENT ON FUNCTION shardid.key_hash(uuid, bigint) IS 'Internal: routes by key';
+CREATE OPERATOR CLASS shardid.uuid_key_ops FOR TYPE uuid USING hash AS
+    OPERATOR 1 pg_catalog.=, FUNCTION 1 pg_catalog.uuid_hash(uuid), FUNCTION 2 shardid.key_hash(uuid, bigint);
+
+CREATE FUNCTION shardid.omitted_id() RETURNS bigint
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'omitted_id_wrapper';
+COMMENT ON FUNCTION shardid.omitted_id() IS 'Internal: the default of a router''s column that mint_omitted_ids fills';
+
+CREATE FUNCTION shardid.mint_omitted_ids() RETURNS trigger
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'mint_omitted_ids_wrapper';
+COMMENT ON FUNCTION shardid.mint_omitted_ids() IS 'Internal: mints the IDs that an insert through a router left out';
+
 CREATE FUNCTION shardid.fix_shard_count(count bigint) RETURNS void
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
     LANGUAGE c AS 'MODULE_PATHNAME', 'fix_shard_count_wrapper';

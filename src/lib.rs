@@ -34,6 +34,7 @@ pub extern "C-unwind" fn _PG_init() {
     settings::define();
     pg::register_callbacks();
     generator::last_id::follow_statements();
+    cluster::routers::statements::watch();
 }
 
 /// What pgrx's test runner asks of the crate.

@@ -10,7 +10,7 @@ use shardid_pg::error::OrRaise;
 use shardid_pg::spi;
 use shardid_remote::Options;
 
-use super::{Finding, Severity, skew};
+use super::{Finding, Severity, routers, skew};
 use crate::catalog::moves::NAME_PREFIX;
 use crate::catalog::{
     Config, Membership, Migration, Move, Placement, Router, Server, ServerMigration,
@@ -161,6 +161,7 @@ impl Expected {
         let mut findings = self.ownership(server, connection);
         findings.extend(self.drift(server, &versions));
         findings.extend(self.missing_route_checks(server, connection, &versions));
+        findings.extend(routers::check_server(server, connection));
         findings.extend(self.leftovers(server, connection));
         findings
     }

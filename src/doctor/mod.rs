@@ -8,6 +8,7 @@ mod copies;
 mod database;
 mod old_sequences;
 mod pools;
+mod routers;
 mod shards;
 mod skew;
 mod spread;
