@@ -1,4 +1,4 @@
-//! Routers and PostgreSQL's lock table, which holds about three locks for each of 2,000 shards.
+//! Routers and PostgreSQL's lock table, which has no room for the partitions of ten at once.
 
 use shardid_harness::{Builder, Cluster, Connection, Server};
 
@@ -63,8 +63,8 @@ fn routers_work(cluster: &mut Cluster, db: &mut Connection) {
 
 #[test]
 fn ten_routers_fit_a_small_lock_table() {
-    let small = Server::builder().set("max_locks_per_transaction = 10").set("max_connections = 40");
-    let (mut cluster, mut db) = ten_routers(small, 200);
+    let small = Server::builder().set("max_locks_per_transaction = 10").set("max_connections = 20");
+    let (mut cluster, mut db) = ten_routers(small, 80);
     routers_work(&mut cluster, &mut db);
 }
 

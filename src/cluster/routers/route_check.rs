@@ -4,7 +4,9 @@
 use pgrx::PgSqlErrorCode::ERRCODE_CHECK_VIOLATION;
 use shardid_core::id::Shard;
 use shardid_pg::error::Error;
-use shardid_pg::spi::{self, quote_identifier};
+use shardid_pg::plan::PlanCache;
+use shardid_pg::spi::quote_identifier;
+use shardid_pg::{BackendLocal, row};
 
 use super::partitions::shard_count;
 use crate::catalog::{Router, map};
@@ -33,7 +35,8 @@ fn has_integer_key(router: &Router) -> bool {
         SELECT typcategory = 'N' FROM pg_partitioned_table
         JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0]) JOIN pg_type t ON t.oid = atttypid
         WHERE partrelid = $1::regclass";
-    spi::holds(HAS_ONE, &[router.parent().into()])
+    static PLANS: BackendLocal<PlanCache> = BackendLocal::new(PlanCache::new());
+    row::only(PLANS.query(HAS_ONE, &[(&router.parent()).into()]))
 }
 
 /// The statement that gives a shard's table its check.
