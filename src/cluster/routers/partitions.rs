@@ -12,8 +12,10 @@ use crate::catalog::{Config, Placement, Router};
 use crate::cluster::batch;
 use crate::pg::partitions::{change_parent, change_server};
 
-/// How many inserted rows `postgres_fdw` sends to a shard at once. It keeps as many for each shard in memory.
-const BATCH_SIZE: usize = 100;
+/// How many inserted rows `postgres_fdw` sends to a shard at once.
+const LARGEST_BATCH: i64 = 100;
+/// It keeps a batch for each shard in memory, at a kilobyte or more a row.
+const ROWS_IN_MEMORY: i64 = 20_000;
 
 pub fn shard_count() -> i64 {
     Config::read().shard_count.unwrap_or_else(|| {
@@ -50,15 +52,15 @@ pub(super) fn attach_batch(router: &Router, shards: &[&Placement]) -> usize {
 
 /// `parent` and `owner` are quoted.
 fn create(router: &Router, parent: &str, shard: Shard, server: &ServerName, owner: &str) {
-    let partition = router.partition(shard);
+    let (partition, count) = (router.partition(shard), shard_count());
+    let batch_size = (ROWS_IN_MEMORY / count).clamp(1, LARGEST_BATCH);
     // Only those who may use the schema can read a partition, as `latest` must.
     spi::run(
         &format!(
             "CREATE FOREIGN TABLE {partition} PARTITION OF {parent}
-             FOR VALUES WITH (MODULUS {}, REMAINDER {shard})
-             SERVER {} OPTIONS (schema_name '{}', table_name {}, batch_size '{BATCH_SIZE}');
+             FOR VALUES WITH (MODULUS {count}, REMAINDER {shard})
+             SERVER {} OPTIONS (schema_name '{}', table_name {}, batch_size '{batch_size}');
              GRANT SELECT ON {partition} TO PUBLIC; ALTER FOREIGN TABLE {partition} OWNER TO {owner}",
-            shard_count(),
             quote_identifier(server.foreign_server()),
             shard.schema_name(),
             quote_literal(&router.table),
