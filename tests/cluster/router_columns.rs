@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use shardid_harness::Cluster;
+use shardid_harness::{Cluster, TestDatabase};
 
 use crate::routers::{scanned, warnings};
-use crate::{FINDINGS, migrate, routed};
+use crate::{FINDINGS, PHOTOS, migrate, routed};
 
 #[test]
 fn collations_and_defaults_are_the_shards() {
@@ -163,4 +163,22 @@ fn text_and_uuid_keys_are_placed_by_key_of() {
     db.run(&migrate("padded", "CREATE TABLE padded (k char(3))"));
     db.fails("CALL shardid.create_router('padded', 'k', 'key')", "42804");
     assert_eq!(db.text(FINDINGS), "");
+}
+
+#[test]
+fn a_router_of_the_first_release_mints_once_it_is_updated() {
+    let database = TestDatabase::create_bare();
+    let mut db = database.connect();
+    db.run("CREATE EXTENSION shardid VERSION '0.1.0-frozen'");
+    db.run("CALL shardid.create_shards(2)");
+    db.run(&migrate("photos", PHOTOS));
+    let create = "CALL shardid.create_router('photos', 'user_id', 'key')";
+    db.run(create);
+    db.run(&migrate("caption", "ALTER TABLE photos DROP caption"));
+    db.run("INSERT INTO sharded.photos VALUES (next_id_for(1), 1)");
+    let insert = "INSERT INTO sharded.photos (user_id) VALUES (1) RETURNING id_shard(id)";
+    db.fails(insert, "22004");
+    db.run("ALTER EXTENSION shardid UPDATE");
+    db.run(create);
+    assert_eq!(db.text(insert), "1");
 }

@@ -23,6 +23,8 @@ fn ten_routers(builder: Builder, shards: usize) -> (Cluster, Connection) {
 }
 
 fn routers_work(cluster: &mut Cluster, db: &mut Connection) {
+    // Release 0.1.0 gave every partition the defaults, and dropping each takes a lock of its own.
+    db.run("ALTER TABLE sharded.t0 ALTER junk SET DEFAULT 1");
     db.run(&migrate("drop", &for_each_table(|t| format!("ALTER TABLE {t} DROP junk"))));
     db.run(&migrate("add", &for_each_table(|t| format!("ALTER TABLE {t} ADD w int DEFAULT 7"))));
     db.run(&for_each_table(|t| format!("INSERT INTO sharded.{t} (k) VALUES (9)")));
