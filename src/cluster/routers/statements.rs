@@ -6,7 +6,7 @@ use shardid_pg::error::Error;
 use shardid_pg::text;
 
 use crate::catalog::Router;
-use crate::pg::plans::{self, Mention, Plan};
+use crate::pg::plans::{self, Mention};
 use crate::pg::{relation, savepoints};
 
 /// Planning a scan of a router loads this library, so none goes unseen.
