@@ -2,8 +2,8 @@
 
 mod moves;
 mod pause;
-mod scale;
 mod routers;
+mod scale;
 
 use shardid_benches::{Target, interleaved, judge, run_parts, seconds, server};
 use shardid_harness::Cluster;

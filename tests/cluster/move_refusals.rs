@@ -92,6 +92,13 @@ fn a_refused_move_changes_nothing() {
     db.fails(MOVE, "55000").mentions("epoch");
     a.run("UPDATE shardid.config SET epoch = NULL");
 
+    let collate = |name: &str| {
+        format!("UPDATE pg_database SET datcollate = '{name}' WHERE datname = 'postgres'")
+    };
+    a.run(&collate("C.UTF-8"));
+    db.fails(MOVE, "55000").mentions("its LC_COLLATE is C.UTF-8, and the source's is C");
+    a.run(&collate("C"));
+
     const SHARED: &str = "CREATE FUNCTION public.unit() RETURNS text RETURN";
     db.run(&format!(
         "{SHARED} 'kg'; ALTER TABLE shard_0001.photos ALTER caption SET DEFAULT unit()"

@@ -7,8 +7,8 @@ use shardid_pg::session;
 use shardid_pg::spi::{self, quote_literal};
 use shardid_remote::{Options, identity};
 
-use super::shards;
 use super::arrival::Arrival;
+use super::shards;
 use crate::catalog::sites::Subject;
 use crate::catalog::{Config, Membership, Placement, Server, servers};
 use crate::citus::schemas;

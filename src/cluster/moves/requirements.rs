@@ -5,7 +5,7 @@ use shardid_pg::subtransaction::attempt;
 use super::endpoints::Endpoint;
 use super::fence;
 use super::group::Group;
-use crate::cluster::rpc::{calls, foreign};
+use crate::cluster::rpc::{calls, compatibility, foreign};
 
 /// What must still hold when a move is resumed.
 pub fn require_fit(planned: &Group, source: &Endpoint, target: &Endpoint) {
@@ -77,7 +77,6 @@ fn require_agreement(planned: &Group, source: &Endpoint, target: &Endpoint) {
     for (subject, query) in [
         ("epoch", "SELECT shardid.epoch()::text"),
         ("shard count", "SELECT shard_count::text FROM shardid.config"),
-        ("encoding", "SELECT getdatabaseencoding()"),
         (
             "schema of shardid",
             "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'shardid'",
@@ -93,6 +92,10 @@ fn require_agreement(planned: &Group, source: &Endpoint, target: &Endpoint) {
                 ))
                 .raise();
         }
+    }
+    if let Some(mismatch) = compatibility::text_rules_against(target, "the source", source) {
+        let hint = format!("Move it to a database that is made like this: {}", mismatch.remedy);
+        planned.refusal(&mismatch.problem).hint(hint).raise();
     }
     if fence::shards_owned(source, planned) != planned.members.len()
         || fence::is_owner(target, planned)

@@ -43,6 +43,15 @@ pub fn require_same_release(action: &str, name: &ServerName, server: &Connection
 
 /// Whether a shard would get other results there from `<`, `lower` and the like.
 pub fn text_rules(server: &Connection) -> Option<Mismatch> {
+    text_rules_against(server, "the coordinator", &Connection::InProcess)
+}
+
+/// The same, against another server, which the result calls `model_name`.
+pub fn text_rules_against(
+    server: &Connection,
+    model_name: &str,
+    model: &Connection,
+) -> Option<Mismatch> {
     // The columns differ from one major version to the next. An empty value does not apply.
     const RULES: &str = "
         SELECT name, coalesce(value, '')
@@ -55,8 +64,7 @@ pub fn text_rules(server: &Connection) -> Option<Mismatch> {
                 coalesce(row ->> 'datlocale', row ->> 'daticulocale')),
             (6, 'ICU_RULES', row ->> 'daticurules')) AS rules (place, name, value)
         WHERE datname = current_database() ORDER BY place";
-    let [there, here] =
-        [server, &Connection::InProcess].map(|on| on.rows::<(String, String)>(RULES, &[]));
+    let [there, here] = [server, model].map(|on| on.rows::<(String, String)>(RULES, &[]));
     let ((name, theirs), (_, ours)) =
         there.iter().zip(&here).find(|(there, here)| plain(&there.1) != plain(&here.1))?;
     let options: Vec<String> = (here.iter())
@@ -67,11 +75,7 @@ pub fn text_rules(server: &Connection) -> Option<Mismatch> {
         .collect();
     let shown = |value: &str| if value.is_empty() { "not set".into() } else { value.to_owned() };
     Some(Mismatch {
-        problem: format!(
-            "its {name} is {}, and the coordinator's is {}",
-            shown(theirs),
-            shown(ours)
-        ),
+        problem: format!("its {name} is {}, and {model_name}'s is {}", shown(theirs), shown(ours)),
         remedy: format!("CREATE DATABASE name TEMPLATE template0 {};", options.join(" ")),
     })
 }
