@@ -1,5 +1,6 @@
 //! Other ways of packing a time, a node and a counter into 64 bits.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::RangeInclusive;
 
@@ -98,6 +99,17 @@ impl Layout {
         Self::of([41, id::SHARD_BITS, id::SEQUENCE_BITS], Order::TimeNodeSequence, 1, epoch_ms)
     }
 
+    /// One of [`BUILT_IN`], or [`DEFAULT`] on the default epoch, in any letter case.
+    pub fn built_in(name: &str) -> Option<Self> {
+        let mut all = BUILT_IN.into_iter().chain([(DEFAULT, Self::ours(DEFAULT_EPOCH_MS))]);
+        all.find(|(known, _)| known.eq_ignore_ascii_case(name.trim())).map(|(_, layout)| layout)
+    }
+
+    /// The same fields, counted from another Unix millisecond.
+    pub const fn with_epoch(self, epoch_ms: i64) -> Self {
+        Self { epoch_ms, ..self }
+    }
+
     const fn of(
         [time, node, sequence]: [u32; 3],
         order: Order,
@@ -168,6 +180,19 @@ impl Layout {
             node: field(shifts.node, self.widths.node),
             sequence: field(shifts.sequence, self.widths.sequence),
         }
+    }
+
+    /// The lowest tick from which `node` makes an ID that follows one with these parts: above it, or
+    /// where the node is the highest field, later. It may be past `max_tick`. `None` outside the range.
+    pub fn tick_above(&self, seen: Parts, node: i64) -> Option<i64> {
+        let first = self.timescale().unit_at(seen.unix_ms)? << self.widths.sequence;
+        let within_unit = match (self.order, node.cmp(&seen.node)) {
+            (Order::TimeNodeSequence, Ordering::Greater) => 0,
+            (Order::TimeNodeSequence, Ordering::Less) => self.max_sequence() + 1,
+            (Order::TimeSequenceNode, Ordering::Greater) => seen.sequence,
+            _ => seen.sequence + 1,
+        };
+        first.checked_add(within_unit)
     }
 
     /// How many bits lie below each field.

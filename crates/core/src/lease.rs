@@ -1,5 +1,14 @@
 //! When a leased node number may pass to its next holder. Times are Unix milliseconds.
 
+use crate::tick::Timescale;
+
+/// The first unit of time that begins at or after a moment. A holder stamps the units from that of
+/// its `not_before` up to that of its expiry, so two holders share none, however long a unit is.
+pub fn first_unit_from(unix_ms: i64, scale: Timescale) -> i64 {
+    let elapsed = unix_ms.saturating_sub(scale.epoch_ms).max(0);
+    elapsed.cast_unsigned().div_ceil(scale.unit_ms.cast_unsigned()).cast_signed()
+}
+
 /// One holder's time with a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Term {
