@@ -1,5 +1,6 @@
 //! The manual's recipes for SQL, Python and JavaScript, run as they are printed.
 
+mod direct;
 mod javascript;
 mod project;
 mod python;

@@ -2,7 +2,7 @@
 # Installs the libraries that the recipes for Python and JavaScript are tested with.
 
 install_client_libraries() {
-    local python=(Django==5.2.20 SQLAlchemy==2.1.10 psycopg==3.3.11)
+    local python=(Django==5.2.20 SQLAlchemy==2.1.10 psycopg==3.3.11 psycopg-pool==3.3.4)
     local node=(pg@8.23.1 tsx@4.23.16 drizzle-orm@0.45.4 drizzle-kit@0.31.11
         prisma@6.19.3 @prisma/client@6.19.3 @prisma/adapter-pg@6.19.3)
     # A directory for each set of versions, so that changing one starts afresh.
