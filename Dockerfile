@@ -1,4 +1,4 @@
-# The official postgres image with shardid installed:
+# The official postgres image with shardid and its command installed:
 #   docker build --build-arg PG=17 --tag shardid .
 ARG PG=18
 

@@ -9,4 +9,6 @@ install -m 644 "$here"/extension/* "$("$pg_config" --sharedir)/extension"
 plain=$("$pg_config" --sharedir)/shardid/plain
 install -d -m 755 "$plain"
 install -m 644 "$here"/plain/* "$plain"
-echo "Installed. In a database, run: CREATE EXTENSION shardid;"
+bindir=$("$pg_config" --bindir)
+install -m 755 "$here"/bin/* "$bindir"
+echo "Installed, with the command $bindir/shardid. In a database, run: CREATE EXTENSION shardid;"
