@@ -8,7 +8,7 @@ const PAGE: &str = "docs/direct.md";
 
 /// Makes the manual's shards and tables, and runs the page's examples on them.
 fn project(database: &Database) -> Project {
-    let tables = &manual::blocks("docs/sharding.md", "sql")[0];
+    let tables = &manual::blocks("docs/migrations.md", "sql")[0];
     manual::run_script(database, &tables.replace(" CONCURRENTLY", ""));
     assert!(manual::run_page(database, PAGE).contains("(6 rows)"));
     let project = Project::new(database, PAGE, "Python", "tests/clients/direct");

@@ -1,5 +1,5 @@
 //! A user and a photo on one shard, and the newest photos of all. It needs the tables of
-//! docs/sharding.md, and takes its database from the `PG*` variables:
+//! docs/migrations.md, and takes its database from the `PG*` variables:
 //!
 //!     cargo run -p shardid-client --example photos -- Sunrise
 

@@ -47,7 +47,8 @@ impl Default for MinterOptions {
 /// of its number has had or will have them, whatever this machine's clock does.
 ///
 /// Threads share it by reference or in an `Arc`. It needs no async runtime: a thread of its own
-/// renews the lease. Leasing and releasing block for a round trip, and dropping it releases.
+/// renews the lease. Leasing and releasing block until the database answers, or `connect_timeout`
+/// has passed. Dropping it releases.
 ///
 /// ```
 /// use shardid_client::{Minter, Settings};

@@ -249,7 +249,7 @@ fn the_plain_edition_spans_servers_by_its_map() {
 #[test]
 fn the_example_runs_and_the_manual_quotes_it() {
     let database = TestDatabase::create();
-    manual::run_script(&database, &manual::blocks("docs/sharding.md", "sql")[0]);
+    manual::run_script(&database, &manual::blocks("docs/migrations.md", "sql")[0]);
     let example = std::env::current_exe().unwrap().with_file_name("../examples/photos");
     let printed = output_of(database.client(example).arg("Sunrise"));
     assert!(printed.starts_with("Photo ") && printed.ends_with(" Sunrise\n"), "{printed}");
