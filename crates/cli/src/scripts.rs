@@ -52,7 +52,7 @@ fn name_of(path: &Path) -> Result<Option<String>> {
     Ok(Some(name.into()).filter(|_| !name.starts_with('.')))
 }
 
-/// UTF-8, or what a byte-order mark says.
+/// UTF-8, or what a byte-order mark says. A string of several lines is the same in a Windows checkout.
 fn text_of(path: &Path) -> Result<String> {
     let file = File::open(path)?;
     ensure!(file.metadata()?.len() <= LARGEST, "it is larger than 128 MB");
@@ -64,5 +64,5 @@ fn text_of(path: &Path) -> Result<String> {
     if let Some(index) = bytes.split(|byte| *byte == b'\n').position(|line| !is_text(line)) {
         bail!("line {} is not UTF-8\nHINT: Save the file as UTF-8.", index + 1);
     }
-    Ok(String::from_utf8(bytes)?)
+    Ok(String::from_utf8(bytes)?.replace("\r\n", "\n"))
 }

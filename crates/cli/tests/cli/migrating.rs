@@ -25,7 +25,7 @@ fn files_run_in_natural_order_once_however_they_are_saved(edition: Edition) {
     let create = "CREATE TABLE places (\n    id bigint DEFAULT next_id(),\n    name text\n);\n";
     save("1 places.sql", format!("\u{feff}{}", create.replace('\n', "\r\n")).as_bytes());
     save("2.SQL", &utf_16("INSERT INTO places (name) VALUES ('Zürich')"));
-    save("10.sql", b"INSERT INTO places (name) VALUES ('Oslo') -- no newline");
+    save("10.sql", b"INSERT INTO places (name) VALUES ('Oslo\r\nNorway') -- no newline");
     for other in ["._10.sql", "10.sql~", "10.down.sql", "README.md"] {
         save(other, b"DROP TABLE places");
     }
@@ -40,7 +40,7 @@ fn files_run_in_natural_order_once_however_they_are_saved(edition: Edition) {
     save("11.sql", b"INSERT INTO places (name) VALUES ('Rome')");
     save("1 places.sql", create.as_bytes());
     assert_eq!(migrate().succeeds(), "Applied 11\n1 applied now, 3 before\n");
-    assert_eq!(db.text(names), "Zürich Oslo Rome");
+    assert_eq!(db.text(names), "Zürich Oslo\nNorway Rome");
 
     save("3.sql", b"SELECT");
     migrate().ends(0, "warning: 3 runs after 10");
@@ -49,7 +49,7 @@ fn files_run_in_natural_order_once_however_they_are_saved(edition: Edition) {
     fs::remove_file(folder.join("11 rome.sql")).unwrap();
     save("10.sql", b"DELETE FROM places");
     migrate().ends(1, "HINT: Put the change in a new migration");
-    assert_eq!(db.text(names), "Zürich Oslo Rome");
+    assert_eq!(db.text(names), "Zürich Oslo\nNorway Rome");
 }
 
 #[test]

@@ -66,11 +66,13 @@ const SERVERS: &str = "
 const CITUS_WORKERS: &str = "
     SELECT nodename || ':' || nodeport AS name, nodename AS host, nodeport AS port, NULL AS dbname,
            array_agg(DISTINCT substr(nspname, 7)::integer) AS shards
-    FROM pg_dist_schema JOIN pg_namespace ON pg_namespace.oid = schemaid
-    JOIN pg_dist_partition USING (colocationid) JOIN pg_dist_shard USING (logicalrelid)
-    JOIN pg_dist_placement USING (shardid) JOIN pg_dist_node USING (groupid)
-    WHERE nspname ~ '^shard_[0-9]{4}$' AND groupid <> 0
-      AND noderole = 'primary' AND nodecluster = current_setting('citus.cluster_name')
+    FROM pg_dist_schema AS s JOIN pg_namespace ON pg_namespace.oid = schemaid, LATERAL (
+        SELECT nodename, nodeport
+        FROM (SELECT logicalrelid FROM pg_dist_partition WHERE colocationid = s.colocationid LIMIT 1) AS one_table
+        JOIN pg_dist_shard USING (logicalrelid) JOIN pg_dist_placement USING (shardid) JOIN pg_dist_node USING (groupid)
+        WHERE groupid <> 0 AND noderole = 'primary' AND nodecluster = current_setting('citus.cluster_name')
+        LIMIT 1) AS placed
+    WHERE nspname ~ '^shard_[0-9]{4}$'
     GROUP BY nodename, nodeport ORDER BY 1";
 
 impl Catalog {
@@ -96,9 +98,12 @@ impl Catalog {
             if client.query_typed_opt(IS_WORKER, &[]).await?.is_some() {
                 return Err(not_the_coordinator("a Citus worker"));
             }
+            // Citus's tables may have no statistics yet, and a scan of each for each schema is quadratic.
+            client.batch_execute("BEGIN; SET LOCAL enable_seqscan = off; SET LOCAL jit = off").await?;
             for row in client.query_typed(CITUS_WORKERS, &[]).await? {
                 holdings.push(holding(&row, Role::CitusWorker)?);
             }
+            client.batch_execute("COMMIT").await?;
         }
         let since = about.try_get::<_, SystemTime>("epoch")?.duration_since(UNIX_EPOCH);
         let epoch_ms = since.map_or_else(
