@@ -104,10 +104,10 @@ impl Database {
     }
 }
 
-/// Warnings are kept. So is a notice with a hint, such as one that names what a move waits for.
+/// On a terminal, each mere notice replaces the last, beside the bar.
 fn pass_on(notice: &DbError, progress: &ProgressBar) {
     let is_warning = notice.parsed_severity() == Some(Severity::Warning);
-    if is_warning || notice.hint().is_some() {
+    if is_warning || notice.hint().is_some() || progress.is_hidden() {
         progress.suspend(|| eprintln!("{notice}"));
     } else {
         progress.set_message(notice.message().to_owned());

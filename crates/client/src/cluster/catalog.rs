@@ -99,7 +99,9 @@ impl Catalog {
                 return Err(not_the_coordinator("a Citus worker"));
             }
             // Citus's tables may have no statistics yet, and a scan of each for each schema is quadratic.
-            client.batch_execute("BEGIN; SET LOCAL enable_seqscan = off; SET LOCAL jit = off").await?;
+            client
+                .batch_execute("BEGIN; SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
+                .await?;
             for row in client.query_typed(CITUS_WORKERS, &[]).await? {
                 holdings.push(holding(&row, Role::CitusWorker)?);
             }

@@ -57,7 +57,10 @@ pub fn driver_mode(keywords: &Keywords) -> Result<SslMode> {
 }
 
 pub fn connector(keywords: &Keywords) -> Result<MakeRustlsConnect> {
-    #[allow(deprecated, reason = "for its lack of post-quantum keys; aws-lc takes minutes to build")]
+    #[allow(
+        deprecated,
+        reason = "for its lack of post-quantum keys; aws-lc takes minutes to build"
+    )]
     let (mode, provider) = (mode(keywords)?, crypto::ring::default_provider());
     let roots = roots(keywords, mode)?;
     let binds_channel = keywords.get("channel_binding").is_some_and(|it| it == "require");
