@@ -86,7 +86,10 @@ fn under_load_a_rebalance_and_a_failover_lose_and_double_no_write() {
 
     db.run("CALL shardid.rebalance()");
     load.goes_on();
-    assert_eq!(clusters[0].map().iter().filter(|(_, server)| server == "b").count(), 3);
+    assert_eq!(db.text("SELECT count(*) FROM shardid.shard_map WHERE server = 'b'"), "3");
+    wait_until("both know of the moves", || {
+        clusters.iter().all(|it| it.map().iter().filter(|(_, server)| server == "b").count() == 3)
+    });
     servers.coordinator.stop();
     load.goes_on();
     let shown: Vec<_> = load.errors.lock().unwrap().iter().map(|(_, it)| it.to_string()).collect();
@@ -239,8 +242,7 @@ fn a_stale_or_wrong_map_gives_the_right_rows_or_an_error() {
     standby.promote();
     db.run(&format!("SELECT shardid.add_server('b', '127.0.0.1', {})", standby.port));
     wait(reader.reload()).unwrap();
-    let answer = wait(async { tokio::time::timeout(Duration::from_secs(120), hanging).await });
-    assert_eq!(answer.unwrap().unwrap().get::<_, i32>(0), i32::from(standby.port));
+    assert_eq!(wait(hanging).unwrap().get::<_, i32>(0), i32::from(standby.port));
     drop(frozen);
 
     servers.data[0].stop();

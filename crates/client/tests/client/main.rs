@@ -9,6 +9,7 @@ mod settings;
 mod vectors;
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use shardid_client::{Cluster, ClusterOptions, Error, Id, Result, Settings};
 use shardid_harness::{Connection, Database};
@@ -16,9 +17,10 @@ use tokio::runtime::Runtime;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
-/// The harness blocks, so tests do too.
+/// The harness blocks, so tests do too. The limit only makes a test that hangs fail.
 fn wait<T>(work: impl Future<Output = T>) -> T {
-    RUNTIME.block_on(work)
+    let limited = async { tokio::time::timeout(Duration::from_secs(120), work).await };
+    RUNTIME.block_on(limited).expect("it ends")
 }
 
 fn url(database: &Database) -> String {
