@@ -216,6 +216,15 @@ CREATE VIEW shardid.status AS SELECT * FROM shardid.local_shards();
 COMMENT ON VIEW shardid.status IS 'Each shard of this database, its last ID, and how far it is ahead of the clock';
 GRANT SELECT ON shardid.status TO PUBLIC;
 
+CREATE FUNCTION shardid.ask_shard_stats()
+    RETURNS TABLE (shard integer, server text, bytes bigint, rows bigint, reads bigint, writes bigint)
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'ask_shard_stats_wrapper';
+COMMENT ON FUNCTION shardid.ask_shard_stats() IS 'Internal: the rows of shardid.shard_stats';
+
+CREATE VIEW shardid.shard_stats AS SELECT * FROM shardid.ask_shard_stats();
+COMMENT ON VIEW shardid.shard_stats IS 'The size of every shard, and how many rows it has, and has had read and written';
+
 CREATE FUNCTION shardid.epoch() RETURNS timestamptz
     STABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'epoch_wrapper';
 COMMENT ON FUNCTION shardid.epoch() IS 'The time from which this database counts';
@@ -632,9 +641,11 @@ CREATE TABLE shardid.migrations (
     script    text NOT NULL,
     finished  boolean NOT NULL DEFAULT false,
     rewrites  boolean NOT NULL DEFAULT false,
-    stored_at timestamptz NOT NULL DEFAULT now()
+    stored_at timestamptz NOT NULL DEFAULT now(),
+    settings  text
 );
 COMMENT ON TABLE shardid.migrations IS 'The scripts that make up every shard, in order';
+COMMENT ON COLUMN shardid.migrations.settings IS 'Those of the call that submitted the script, a line of name=value each';
 
 CREATE TABLE shardid.shard_versions (
     shard    integer PRIMARY KEY,
@@ -679,8 +690,28 @@ CREATE FUNCTION shardid.migrate_step(name text) RETURNS boolean
 COMMENT ON FUNCTION shardid.migrate_step(text)
     IS 'Internal: one batch of migrate; true while more remain';
 
+CREATE FUNCTION shardid.ask_for_turn(shared boolean) RETURNS boolean
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'ask_for_turn_wrapper';
+COMMENT ON FUNCTION shardid.ask_for_turn(boolean)
+    IS 'Internal: true once this call has its turn';
+
+CREATE PROCEDURE shardid.take_turn(shared boolean) LANGUAGE plpgsql AS $$
+BEGIN
+    WHILE NOT shardid.ask_for_turn(shared) LOOP
+        CALL shardid.commit_step();
+    END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE shardid.take_turn(boolean)
+    IS 'Internal: waits for other long calls, and keeps them waiting until this one ends; those that share do not wait for each other';
+
 CREATE PROCEDURE shardid.migrate(name text, script text DEFAULT NULL) LANGUAGE plpgsql AS $$
 BEGIN
+    IF NOT EXISTS (SELECT FROM shardid.migrations AS m
+                   WHERE m.name OPERATOR(pg_catalog.=) pg_catalog.btrim(migrate.name) AND m.finished) THEN
+        CALL shardid.take_turn(false);
+    END IF;
     IF shardid.migrate_begin(name, script) THEN
         LOOP
             CALL shardid.commit_step();
@@ -716,6 +747,65 @@ CREATE FUNCTION shardid.node_settle() RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'node_settle_wrapper';
 COMMENT ON FUNCTION shardid.node_settle()
     IS 'Internal: waits for any batch that is running';
+
+CREATE TABLE shardid.server_migrations (
+    version   integer PRIMARY KEY,
+    name      text NOT NULL UNIQUE,
+    script    text NOT NULL,
+    finished  boolean NOT NULL DEFAULT false,
+    stored_at timestamptz NOT NULL DEFAULT now(),
+    settings  text
+);
+COMMENT ON TABLE shardid.server_migrations IS 'The scripts that make what the shards of every server share, in order';
+
+CREATE TABLE shardid.applied_server_migrations (
+    name       text PRIMARY KEY,
+    applied_at timestamptz NOT NULL DEFAULT now()
+);
+COMMENT ON TABLE shardid.applied_server_migrations IS 'The scripts of migrate_servers that this database has run';
+
+GRANT SELECT ON shardid.server_migrations, shardid.applied_server_migrations TO PUBLIC;
+SELECT pg_catalog.pg_extension_config_dump('shardid.server_migrations', '');
+SELECT pg_catalog.pg_extension_config_dump('shardid.applied_server_migrations', '');
+
+CREATE FUNCTION shardid.migrate_servers_begin(name text, script text) RETURNS boolean
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'migrate_servers_begin_wrapper';
+COMMENT ON FUNCTION shardid.migrate_servers_begin(text, text)
+    IS 'Internal: stores a script, and runs it in this database; true if there may be more to do';
+
+CREATE FUNCTION shardid.migrate_servers_finish(name text) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'migrate_servers_finish_wrapper';
+COMMENT ON FUNCTION shardid.migrate_servers_finish(text)
+    IS 'Internal: runs a stored script on each data server that lacks it';
+
+CREATE PROCEDURE shardid.migrate_servers(name text, script text DEFAULT NULL) LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM shardid.server_migrations AS m
+                   WHERE m.name OPERATOR(pg_catalog.=) pg_catalog.btrim(migrate_servers.name) AND m.finished) THEN
+        CALL shardid.take_turn(false);
+    END IF;
+    IF shardid.migrate_servers_begin(name, script) THEN
+        CALL shardid.commit_step();
+        PERFORM shardid.migrate_servers_finish(name);
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE shardid.migrate_servers(text, text)
+    IS 'Runs a script once on every server, and on each that is added later; run it again, or with its name alone, to resume';
+
+CREATE FUNCTION shardid.amend_server_migration(name text, script text) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'amend_server_migration_wrapper';
+COMMENT ON FUNCTION shardid.amend_server_migration(text, text)
+    IS 'Replaces a stored script, for the servers that have yet to run it';
+
+CREATE FUNCTION shardid.node_migrate_server(name text, script text) RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'node_migrate_server_wrapper';
+COMMENT ON FUNCTION shardid.node_migrate_server(text, text)
+    IS 'Internal: runs a script of migrate_servers, unless it has run here';
 
 CREATE TABLE shardid.routers (
     name        text PRIMARY KEY,
@@ -758,6 +848,26 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION shardid.key_hash(text, seed bigint) RETURNS bigint
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'text_key_hash_wrapper';
+COMMENT ON FUNCTION shardid.key_hash(text, bigint) IS 'Internal: routes by key';
+CREATE OPERATOR CLASS shardid.text_key_ops FOR TYPE text USING hash AS
+    OPERATOR 1 pg_catalog.=, FUNCTION 1 pg_catalog.hashtext(text), FUNCTION 2 shardid.key_hash(text, bigint);
+
+CREATE FUNCTION shardid.key_hash(uuid, seed bigint) RETURNS bigint
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'uuid_key_hash_wrapper';
+COMMENT ON FUNCTION shardid.key_hash(uuid, bigint) IS 'Internal: routes by key';
+CREATE OPERATOR CLASS shardid.uuid_key_ops FOR TYPE uuid USING hash AS
+    OPERATOR 1 pg_catalog.=, FUNCTION 1 pg_catalog.uuid_hash(uuid), FUNCTION 2 shardid.key_hash(uuid, bigint);
+
+CREATE FUNCTION shardid.omitted_id() RETURNS bigint
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'omitted_id_wrapper';
+COMMENT ON FUNCTION shardid.omitted_id() IS 'Internal: the default of a router''s column that mint_omitted_ids fills';
+
+CREATE FUNCTION shardid.mint_omitted_ids() RETURNS trigger
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'mint_omitted_ids_wrapper';
+COMMENT ON FUNCTION shardid.mint_omitted_ids() IS 'Internal: mints the IDs that an insert through a router left out';
+
 CREATE FUNCTION shardid.shard_default(column_name text) RETURNS text
     VOLATILE PARALLEL UNSAFE
     LANGUAGE c AS 'MODULE_PATHNAME', 'shard_default_wrapper';
@@ -780,6 +890,7 @@ COMMENT ON FUNCTION shardid.create_router_step(text)
 CREATE PROCEDURE shardid.create_router(table_name text, column_name text, kind text, router_name text DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 BEGIN
+    CALL shardid.take_turn(false);
     router_name := shardid.create_router_begin(table_name, column_name, kind, router_name);
     LOOP
         CALL shardid.commit_step();
@@ -798,6 +909,7 @@ COMMENT ON FUNCTION shardid.drop_router_step(text)
 
 CREATE PROCEDURE shardid.drop_router(router_name text) LANGUAGE plpgsql AS $$
 BEGIN
+    CALL shardid.take_turn(false);
     WHILE shardid.drop_router_step(router_name) LOOP
         CALL shardid.commit_step();
     END LOOP;
@@ -874,8 +986,10 @@ COMMENT ON PROCEDURE shardid.drive_move(integer, boolean) IS 'Internal: takes a 
 
 CREATE PROCEDURE shardid.move_shard(shard bigint, server text) LANGUAGE plpgsql AS $$
 DECLARE
-    move integer := shardid.move_begin(shard, server);
+    move integer;
 BEGIN
+    CALL shardid.take_turn(true);
+    move := shardid.move_begin(shard, server);
     CALL shardid.drive_move(move, false);
 END
 $$;
@@ -894,6 +1008,7 @@ CREATE PROCEDURE shardid.drive_plan(drained text) LANGUAGE plpgsql AS $$
 DECLARE
     move integer;
 BEGIN
+    CALL shardid.take_turn(true);
     LOOP
         move := shardid.rebalance_begin(drained);
         EXIT WHEN move IS NULL;
@@ -915,6 +1030,32 @@ BEGIN
 END
 $$;
 COMMENT ON PROCEDURE shardid.rebalance() IS 'Carries out rebalance_plan; run it again to resume';
+
+CREATE FUNCTION shardid.rebalance_plan(balance text) RETURNS TABLE (shard integer, source text, target text)
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'balance_plan_wrapper';
+COMMENT ON FUNCTION shardid.rebalance_plan(text)
+    IS 'The moves that even out the servers'' shards or bytes';
+
+CREATE FUNCTION shardid.balance_begin(balance text) RETURNS integer
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'balance_begin_wrapper';
+COMMENT ON FUNCTION shardid.balance_begin(text)
+    IS 'Internal: begins the next group of moves of rebalance, if there is one';
+
+CREATE PROCEDURE shardid.rebalance(balance text) LANGUAGE plpgsql AS $$
+DECLARE
+    move integer;
+BEGIN
+    CALL shardid.take_turn(true);
+    LOOP
+        move := shardid.balance_begin(balance);
+        EXIT WHEN move IS NULL;
+        CALL shardid.drive_move(move, false);
+    END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE shardid.rebalance(text) IS 'Evens out the servers'' shards or bytes; run it again to resume';
 
 CREATE FUNCTION shardid.drain_begin(server text) RETURNS text
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
@@ -968,7 +1109,14 @@ CREATE FUNCTION shardid.node_receive(shard bigint, names text[], scripts text[])
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
     LANGUAGE c AS 'MODULE_PATHNAME', 'node_receive_wrapper';
 COMMENT ON FUNCTION shardid.node_receive(bigint, text[], text[])
-    IS 'Internal: builds a shard that this database does not own yet';
+    IS 'Internal: tells a coordinator of release 0.1.0 to update';
+
+CREATE FUNCTION shardid.node_dump(connection text, password text, shards integer[], key_entries text[], gate_entries text[])
+    RETURNS TABLE (tables text, keys text, rest text)
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'node_dump_wrapper';
+COMMENT ON FUNCTION shardid.node_dump(text, text, integer[], text[], text[])
+    IS 'Internal: the script of this server''s pg_dump for the schemas of moving shards';
 
 CREATE FUNCTION shardid.node_probe(connection text) RETURNS text
     VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
@@ -981,6 +1129,71 @@ CREATE FUNCTION shardid.node_subscribe(name text, connection text, as_owner bool
     LANGUAGE c AS 'MODULE_PATHNAME', 'node_subscribe_wrapper';
 COMMENT ON FUNCTION shardid.node_subscribe(text, text, boolean)
     IS 'Internal: subscribes, keeping the password out of the log';
+
+CREATE TABLE shardid.sites (
+    subject       text PRIMARY KEY,
+    system        bigint NOT NULL,
+    database      bigint NOT NULL,
+    database_name text NOT NULL,
+    timeline      bigint,
+    backup        bigint,
+    host          bigint NOT NULL,
+    directory     bigint NOT NULL,
+    port          bigint NOT NULL
+);
+COMMENT ON TABLE shardid.sites IS 'Internal: where this database was running when it was given each address';
+GRANT SELECT ON shardid.sites TO PUBLIC;
+
+CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON shardid.sites
+    FOR EACH STATEMENT EXECUTE FUNCTION shardid.announce_change();
+ALTER TABLE shardid.sites ENABLE ALWAYS TRIGGER announce_change;
+
+CREATE FUNCTION shardid.take_over_step() RETURNS void
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'take_over_step_wrapper';
+COMMENT ON FUNCTION shardid.take_over_step() IS 'Internal: the one step of take_over';
+
+CREATE PROCEDURE shardid.take_over() LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM shardid.take_over_step();
+    CALL shardid.commit_step();
+END
+$$;
+COMMENT ON PROCEDURE shardid.take_over() IS 'Makes a restored or copied coordinator its cluster''s one coordinator';
+
+CREATE FUNCTION shardid.require_own_server(name text) RETURNS void
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'require_own_server_wrapper';
+COMMENT ON FUNCTION shardid.require_own_server(text) IS 'Internal: fails if the address of a server came with a copy';
+
+CREATE FUNCTION shardid.node_is_original() RETURNS boolean
+    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'node_is_original_wrapper';
+COMMENT ON FUNCTION shardid.node_is_original() IS 'Internal: whether this database is where it was when it joined its cluster';
+
+CREATE FUNCTION shardid.fdw_handler() RETURNS fdw_handler
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fdw_handler_wrapper';
+COMMENT ON FUNCTION shardid.fdw_handler() IS 'Internal: the callbacks of postgres_fdw, each behind a check';
+
+CREATE FUNCTION shardid.fdw_validator(options text[], catalog oid) RETURNS void
+    STRICT SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('SELECT %s($1, $2)', (SELECT fdwvalidator::regproc FROM pg_foreign_data_wrapper WHERE fdwname = 'postgres_fdw'))
+        USING options, catalog;
+END
+$$;
+COMMENT ON FUNCTION shardid.fdw_validator(text[], oid) IS 'Internal: accepts the options that postgres_fdw does';
+
+CREATE FOREIGN DATA WRAPPER shardid HANDLER shardid.fdw_handler VALIDATOR shardid.fdw_validator;
+COMMENT ON FOREIGN DATA WRAPPER shardid IS 'postgres_fdw, except that a copy of this database cannot reach the original''s servers';
+
+CREATE FUNCTION shardid.wrap_new_partitions() RETURNS event_trigger
+    VOLATILE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE c AS 'MODULE_PATHNAME', 'wrap_new_partitions_wrapper';
+COMMENT ON FUNCTION shardid.wrap_new_partitions() IS 'Internal: hands the server of a router''s partition to wrapper shardid';
+REVOKE ALL ON FUNCTION shardid.wrap_new_partitions() FROM PUBLIC;
+
+CREATE EVENT TRIGGER shardid_wrap ON ddl_command_end WHEN TAG IN ('CREATE FOREIGN TABLE')
+    EXECUTE FUNCTION shardid.wrap_new_partitions();
+ALTER EVENT TRIGGER shardid_wrap ENABLE ALWAYS;
 
 CREATE SEQUENCE shardid.worker_seq MINVALUE 0 MAXVALUE 1125899906842623;
 COMMENT ON SEQUENCE shardid.worker_seq IS 'The generator of a Citus worker';
@@ -1026,6 +1239,7 @@ COMMENT ON FUNCTION shardid.distribute_shards_step() IS 'Internal: one batch of 
 
 CREATE PROCEDURE shardid.distribute_shards() LANGUAGE plpgsql AS $$
 BEGIN
+    CALL shardid.take_turn(false);
     WHILE shardid.distribute_shards_step() LOOP
         CALL shardid.commit_step();
     END LOOP;

@@ -23,6 +23,12 @@ impl ConstraintModes {
     }
 }
 
+/// Whether a trigger of this table has yet to fire in this transaction.
+pub fn has_pending_triggers(table: pg_sys::Oid) -> bool {
+    // SAFETY: it only compares the OID with those of the queued events.
+    unsafe { pg_sys::AfterTriggerPendingOnRel(table) }
+}
+
 /// The enum values that this transaction has added, which PostgreSQL lets nothing use before it commits.
 pub struct UncommittedEnumValues(Vec<u32>);
 

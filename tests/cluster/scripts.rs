@@ -80,6 +80,9 @@ fn each_script_ends_as_if_it_had_committed() {
         "BEGIN; INSERT INTO child VALUES (7); SELECT shardid.create_shard(0);
          INSERT INTO child VALUES (8); INSERT INTO parent VALUES (7), (8); COMMIT",
     );
+    let setting_modes = migrate("modes", "SET CONSTRAINTS ALL IMMEDIATE");
+    db.fails(&format!("{}; {setting_modes}", seed(9)), "55006")
+        .mentions("public.child has pending");
 }
 
 #[test]

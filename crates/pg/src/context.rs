@@ -17,6 +17,12 @@ pub fn caller_can_commit() -> bool {
     }
 }
 
+/// Whether the client has begun a transaction, or sent several statements as one.
+pub fn is_in_transaction_block() -> bool {
+    // SAFETY: no precondition.
+    unsafe { pg_sys::IsTransactionBlock() }
+}
+
 /// Whether each statement takes a snapshot of its own.
 pub fn is_read_committed() -> bool {
     // SAFETY: a variable is read.

@@ -5,20 +5,26 @@
 
 use std::ffi::CStr;
 
-use shardid_pg::error::OrRaise;
+use pgrx::PgSqlErrorCode::ERRCODE_OBJECT_IN_USE;
+use shardid_pg::error::{Error, OrRaise};
 use shardid_pg::plan::PlanCache;
 use shardid_pg::row::FromRow;
 use shardid_pg::settings::{self, SAFE_SEARCH_PATH};
 use shardid_pg::subtransaction::attempt_catching_cancels;
 use shardid_pg::value::Value;
-use shardid_pg::{BackendLocal, spi};
+use shardid_pg::{BackendLocal, context, spi};
 
-use crate::pg::script_end::{ConstraintModes, UncommittedEnumValues};
+use crate::pg::script_end::{ConstraintModes, UncommittedEnumValues, has_pending_triggers};
 use crate::pg::utility;
 
 /// Runs a script that works in `schema`. Its settings must last until this returns, as for a commit.
 pub fn run(schema: &str, script: impl FnOnce()) {
     let before = clearing_commands();
+    let waiting = if context::is_in_transaction_block() {
+        tables_with_pending_triggers()
+    } else {
+        Vec::new()
+    };
     let outcome = attempt_catching_cancels(|| {
         let modes = ConstraintModes::save();
         let has_set_modes = utility::sets_constraints(script);
@@ -29,7 +35,10 @@ pub fn run(schema: &str, script: impl FnOnce()) {
                 &format!("SET CONSTRAINTS {names} IMMEDIATE; SET CONSTRAINTS {names} DEFERRED"),
                 &[],
             ),
-            None => modes.check_all_and_restore(),
+            None => {
+                require_no_trigger_of_the_caller(&waiting);
+                modes.check_all_and_restore();
+            }
         }
     });
     // A prepared statement outlasts even a failure.
@@ -38,6 +47,26 @@ pub fn run(schema: &str, script: impl FnOnce()) {
         settings::with(&quietly, || spi::run(command, &[]));
     }
     outcome.or_raise();
+}
+
+/// Putting the modes back would make it fire again at the commit.
+fn require_no_trigger_of_the_caller(waiting: &[String]) {
+    if let Some(table) = waiting.first() {
+        Error::new(ERRCODE_OBJECT_IN_USE, format!("table {table} has pending trigger events"))
+            .detail("The script uses SET CONSTRAINTS, or has two constraints of one name, so they would fire twice.")
+            .hint("Commit first.")
+            .raise();
+    }
+}
+
+/// The tables for which the caller's transaction has deferred a trigger.
+fn tables_with_pending_triggers() -> Vec<String> {
+    const WRITTEN: &str = "
+        SELECT DISTINCT relation::bigint, relation::regclass::text FROM pg_locks JOIN pg_trigger ON tgrelid = relation
+        WHERE pid = pg_backend_pid() AND tgdeferrable";
+    let is_pending = |oid: i64| u32::try_from(oid).is_ok_and(|it| has_pending_triggers(it.into()));
+    let written: Vec<(i64, String)> = look_up(WRITTEN, &[]);
+    written.into_iter().filter(|it| is_pending(it.0)).map(|it| it.1).collect()
 }
 
 /// Runs a script of the history of the new shard in `schema`, so that the next can use the enum values that it adds.

@@ -99,7 +99,18 @@ pub fn begin(name: &str, text: Option<&str>, can_commit: bool) -> bool {
     if Migration::can_keep_settings() {
         correction::store_settings(version, &settings);
     }
+    warn_if_version_is_taken(name);
     true
+}
+
+/// A coordinator that was restored from a backup has lost the scripts since, and shards record only their number.
+fn warn_if_version_is_taken(name: &str) {
+    let reached = || Migration::named(name).and_then(|new| progress::first_reached(&new, 0));
+    if let Ok(Some(shard)) = shardid_remote::try_scope(reached) {
+        Error::new(WRONG_STATE, format!("shard {shard} has run a migration that this coordinator has lost, and \"{name}\" is taken for it"))
+            .hint("If it was another script, those shards lack this one: put the lost script in its place with shardid.amend_migration, and submit this one under a new name.")
+            .warn();
+    }
 }
 
 /// Raises if a migration is half done. One that reached no shard is forgotten instead, unless it is running.

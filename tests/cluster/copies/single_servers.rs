@@ -81,3 +81,17 @@ fn a_standby_never_reads_its_primary_and_once_promoted_reads_itself() {
     assert_is_whole(&cluster.coordinator);
     assert_eq!(standby.connect().text(FINDINGS), "");
 }
+
+/// In a snapshot of a machine, all is as it was recorded but for where an address leads.
+#[test]
+fn a_loopback_that_has_come_to_lead_elsewhere_is_not_followed() {
+    let (original, snapshot) = (Cluster::start(0), Cluster::start(0));
+    filled(&original, "local");
+    let mut db = crate::routed(&snapshot, 4, "local");
+    db.run(&format!(
+        "ALTER SERVER shardid_local OPTIONS (SET port '{}')",
+        original.coordinator.port
+    ));
+    snapshot.connect().run("DELETE FROM sharded.photos");
+    assert_eq!(original.connect().text(COUNT), "8");
+}

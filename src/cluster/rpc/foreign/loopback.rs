@@ -1,10 +1,11 @@
 //! The foreign server through which this database reaches itself.
 //!
 //! In a copy, its address leads to the original. So it is taken on trust only at the site where it
-//! was seen to lead here. Anywhere else each session tries it first, and if need be corrects it.
+//! was seen to lead here, and only if it stays on the machine. Otherwise each session tries it first, and if need be corrects it.
 
 use std::cell::RefCell;
 
+use pgrx::pg_sys::Oid;
 use shardid_core::server::{LOOPBACK, ServerName};
 use shardid_core::site::Lineage;
 use shardid_pg::error::{Error, OrRaise, WRONG_STATE};
@@ -69,11 +70,17 @@ impl LocalAddress {
 
     /// One that was given at this site is taken at its word.
     pub fn is_still_ours(&self) -> bool {
-        Subject::LocalAddress.lineage() == Lineage::Same || self.try_out().is_ok()
+        Subject::LocalAddress.lineage() == Lineage::Same || self.try_out(session::user()).is_ok()
     }
 
-    /// Logs in, as the loopback's owner or else as the current user, only to ask who answers.
-    fn try_out(&self) -> Result<(), Error> {
+    /// Any other address still leads to the original from a snapshot of its whole machine.
+    fn stays_on_this_machine(&self) -> bool {
+        let is_local = [DEFAULT_HOST, "::1", "localhost"].contains(&self.host.as_str());
+        (is_local || self.host.starts_with('/')) && self.port == site::port()
+    }
+
+    /// Logs in, as `role` or else as the current user, only to ask who answers.
+    fn try_out(&self, role: Oid) -> Result<(), Error> {
         if TRIED.borrow().as_ref() == Some(self) {
             return Ok(());
         }
@@ -86,11 +93,10 @@ impl LocalAddress {
             let link = shardid_remote::open_address(&subject, &connection).or_raise();
             identity::verify_this_instance(&link).or_raise();
         };
-        let owner = ForeignServer::named(LOOPBACK).owner;
-        let mut outcome = shardid_remote::try_scope(|| context::as_role(owner, ask));
-        if outcome.is_err() && owner != session::user() {
-            outcome = shardid_remote::try_scope(ask);
-        }
+        let borrowed = (role != session::user())
+            .then(|| shardid_remote::try_scope(|| context::as_role(role, ask)));
+        let outcome =
+            borrowed.filter(Result::is_ok).unwrap_or_else(|| shardid_remote::try_scope(ask));
         outcome.inspect(|()| _ = TRIED.replace(Some(self.clone())))
     }
 }
@@ -127,7 +133,7 @@ pub fn settle() {
 
 /// Keeps the stored address if this database has taken the original's place there too.
 pub fn take_over() {
-    if exists(&ServerName::LOCAL) && LocalAddress::stored().try_out().is_ok() {
+    if exists(&ServerName::LOCAL) && LocalAddress::stored().try_out(session::user()).is_ok() {
         Subject::LocalAddress.record();
         point_at(&LocalAddress::stored());
     }
@@ -136,15 +142,16 @@ pub fn take_over() {
 
 /// Fails unless the loopback leads here, or can be made to.
 pub fn require_own() -> Result<(), Error> {
-    if Subject::Loopback.lineage() == Lineage::Same
-        || TRIED.borrow().clone().is_some_and(|tried| tried == LocalAddress::in_use())
+    let present = LocalAddress::in_use();
+    if (present.stays_on_this_machine() && Subject::Loopback.lineage() == Lineage::Same)
+        || TRIED.borrow().as_ref() == Some(&present)
     {
         return Ok(());
     }
     settings::with(&[SAFE_SEARCH_PATH], || {
-        let mut failures = Vec::new();
+        let (mut failures, owner) = (Vec::new(), ForeignServer::named(LOOPBACK).owner);
         for candidate in candidates() {
-            match candidate.try_out().and_then(|()| correct_to(&candidate)) {
+            match candidate.try_out(owner).and_then(|()| correct_to(&candidate)) {
                 Ok(()) => return Ok(()),
                 Err(error) => failures.push(error.summary()),
             }
@@ -163,8 +170,13 @@ pub fn require_own() -> Result<(), Error> {
 /// The owner's login is sent to these, so they come from the foreign server and not from our tables.
 fn candidates() -> Vec<LocalAddress> {
     let present = LocalAddress::in_use();
-    if site::is_standby() || Subject::LocalAddress.lineage() == Lineage::Same {
+    if site::is_standby() {
         return vec![present];
+    }
+    if Subject::LocalAddress.lineage() == Lineage::Same {
+        let fallback =
+            Some(LocalAddress::by_default()).filter(|_| !present.stays_on_this_machine());
+        return [present].into_iter().chain(fallback).collect();
     }
     let mut likeliest = [LocalAddress::at(&present.host, site::port()), LocalAddress::by_default()];
     if Subject::Loopback.is_copied() {
