@@ -1,5 +1,5 @@
-use pgrx::Uuid;
 use pgrx::prelude::*;
+use pgrx::{Internal, Uuid};
 use shardid_core::routing::{RouterKind, partition_hash};
 use shardid_core::{id, key};
 use shardid_pg::context;
@@ -63,6 +63,13 @@ fn shard_default(column: Option<Text>) -> String {
 #[pg_extern(sql = false)]
 fn omitted_id() -> i64 {
     omitted_ids::PLACEHOLDER
+}
+
+#[pg_extern(sql = false)]
+fn omitted_id_support(request: Internal) -> Internal {
+    omitted_ids::refuse_in_update(request);
+    // A null pointer, which is no SQL null, leaves the call as it is.
+    Some(pg_sys::Datum::null()).into()
 }
 
 #[pg_trigger(sql = false)]

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use pgrx::pg_sys::{self, LockWaitPolicy, Oid, PlanRowMark, PlannedStmt, RangeTblEntry};
+use pgrx::{Internal, is_a};
 use shardid_pg::BackendLocal;
 
 /// One mention of a partitioned table.
@@ -29,6 +30,20 @@ pub fn listen(listener: fn(&Plan)) {
 pub fn schema_of(table: Oid) -> Oid {
     // SAFETY: an unknown relation has the invalid schema.
     unsafe { pg_sys::get_rel_namespace(table) }
+}
+
+/// Whether the planner is asking a function's support function about a call in an `UPDATE`.
+pub fn is_planning_update(request: Internal) -> bool {
+    let Some(request) = request.unwrap() else { return false };
+    let node = request.cast_mut_ptr::<pg_sys::Node>();
+    // SAFETY: only the server can pass an `internal`, and to a support function it passes a node,
+    // whose tag says which struct it is. Outside a query there is no planner's state.
+    unsafe {
+        is_a(node, pg_sys::NodeTag::T_SupportRequestSimplify)
+            && ((*node.cast::<pg_sys::SupportRequestSimplify>()).root.as_ref())
+                .and_then(|root| root.parse.as_ref())
+                .is_some_and(|query| query.commandType == pg_sys::CmdType::CMD_UPDATE)
+    }
 }
 
 /// # Safety

@@ -123,6 +123,9 @@ fn an_omitted_id_is_minted_on_the_rows_shard() {
     db.run(&migrate("ticket", "ALTER TABLE photos ADD ticket bigint DEFAULT next_id()"));
     let tickets = "INSERT INTO sharded.by_user (user_id, ticket) VALUES (2, DEFAULT), (2, NULL) RETURNING id_shard(ticket)";
     assert_eq!(db.text(tickets), "2\n");
+    let update = "UPDATE sharded.by_user SET ticket = DEFAULT";
+    cluster.connect().fails(update, "22004");
+    db.fails(&format!("WITH changed AS ({update}) SELECT"), "22004");
 
     db.run(&migrate("plain", r#"ALTER TABLE photos DROP ticket, ALTER "Its ID" DROP DEFAULT"#));
     db.fails("INSERT INTO sharded.by_user (user_id) VALUES (1)", "23502");

@@ -1,14 +1,15 @@
 //! Minting the IDs that an insert leaves out. A default is worked out before the row has a shard,
 //! so it only marks the place, and a trigger on the row's partition mints.
 
+use pgrx::Internal;
 use pgrx::prelude::*;
-use shardid_pg::error::{Error, WRONG_STATE};
+use shardid_pg::error::{Error, NULL_ARGUMENT, WRONG_STATE};
 use shardid_pg::spi::{self, quote_literal};
 use shardid_pg::text;
 
 use crate::catalog::Router;
 use crate::cluster::shards::minting;
-use crate::pg::{inserts, new_row};
+use crate::pg::{inserts, new_row, plans};
 
 /// No ID is negative. A null could be the client's own.
 pub const PLACEHOLDER: i64 = i64::MIN;
@@ -17,6 +18,15 @@ pub(super) const DEFAULT: &str = "shardid.omitted_id()";
 /// Not before `ALTER EXTENSION UPDATE` from 0.1.0.
 pub(super) fn can_be_minted() -> bool {
     spi::holds("SELECT to_regprocedure($1) IS NOT NULL", &[DEFAULT.into()])
+}
+
+/// No trigger would replace the placeholder of `SET id = DEFAULT`.
+pub fn refuse_in_update(request: Internal) {
+    if plans::is_planning_update(request) {
+        Error::new(NULL_ARGUMENT, "an update through a router cannot set an ID to its default")
+            .hint("Give a value, such as next_id_beside(id).")
+            .raise();
+    }
 }
 
 pub fn mint<'a>(trigger: &'a PgTrigger<'a>) -> PgHeapTuple<'a, AllocatedByPostgres> {
