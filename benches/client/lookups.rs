@@ -13,7 +13,7 @@ use crate::settings;
 
 const ROWS: usize = 128_000;
 const ROUNDS: usize = 15;
-const LOOKUPS: usize = 6000;
+const LOOKUPS: usize = 2400;
 const LOOKUP: &str = "SELECT id, caption FROM photos WHERE id = $1";
 
 #[derive(Clone)]

@@ -55,16 +55,20 @@ impl Attempt<'_> {
     /// Takes one round trip if the shard is confirmed and the statement prepared.
     pub async fn read(self, request: Request<'_>) -> Result<Answer, Failure> {
         let (session, shard) = (self.server.check_out(self.limit).await?, self.scope.shard());
-        let set_path = session.set_path(self.scope);
+        let is_confirmed = self.server.is_known_to_serve(shard, &session).await?;
+        let is_on_shard = session.note_path(None) == Some(self.scope);
         // Each `join` sends both at once, in order.
-        let outcome = if self.server.is_known_to_serve(shard, &session).await? {
+        let outcome = if is_confirmed && is_on_shard {
+            session.run(self.scope, request).await
+        } else if is_confirmed {
+            let set_path = session.set_path(self.scope);
             let set = session.client.batch_execute(&set_path);
             let (set, answer) = join(set, session.run(self.scope, request)).await;
             set.map_err(Error::from)?;
             answer
         } else {
             let (asked_at, check) = (Instant::now(), self.find_shard());
-            let entering = format!("{set_path}; {check}");
+            let entering = format!("{}; {check}", session.set_path(self.scope));
             let (entered, answer) =
                 join(self.require(&session, &entering), session.run(self.scope, request)).await;
             match entered.and(answer) {
@@ -77,6 +81,7 @@ impl Attempt<'_> {
         };
         match outcome {
             Ok(answer) => {
+                session.note_path(Some(self.scope));
                 session.give_back();
                 Ok(answer)
             }
@@ -107,6 +112,8 @@ impl Attempt<'_> {
     }
 
     async fn begin(self, session: &Checkout) -> Result<()> {
+        // A rollback would undo our SET.
+        session.note_path(None);
         let isolation = match self.isolation {
             None => "",
             Some(IsolationLevel::ReadCommitted | IsolationLevel::ReadUncommitted) => {

@@ -69,6 +69,7 @@ impl Server {
     /// Whether a read can go ahead without asking if the shard is here.
     pub async fn is_known_to_serve(&self, shard: Shard, session: &Session) -> Result<bool> {
         if self.takes_turn_to_survey() {
+            session.note_path(None);
             let is_shared = session.finds_row(&find_shared_name(&session.shared_schemas)).await;
             self.knowledge().names_are_distinct = matches!(is_shared, Ok(false));
             is_shared?;

@@ -62,12 +62,25 @@ pub struct Session {
     /// Dropping one closes it on the server.
     statements: Mutex<LruCache<(Scope, String), Statement>>,
     met_outdated_statement: AtomicBool,
+    /// Whose path it has, where that is certain.
+    path: Mutex<Option<Scope>>,
 }
 
 impl Session {
     pub fn new(client: Client, shared_schemas: String, capacity: usize) -> Self {
         let statements = LruCache::new(capacity).into();
-        Self { client, shared_schemas, statements, met_outdated_statement: false.into() }
+        Self {
+            client,
+            shared_schemas,
+            statements,
+            met_outdated_statement: false.into(),
+            path: None.into(),
+        }
+    }
+
+    /// Returns what was noted before.
+    pub fn note_path(&self, scope: Option<Scope>) -> Option<Scope> {
+        std::mem::replace(&mut self.path.lock().unwrap_or_else(PoisonError::into_inner), scope)
     }
 
     pub fn set_path(&self, scope: Scope) -> String {

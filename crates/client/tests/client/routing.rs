@@ -1,5 +1,6 @@
 //! What a `Cluster` does while all is well.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
@@ -101,8 +102,7 @@ fn all_shards_are_read_and_paged(edition: Edition) {
     let answers = wait(asking).unwrap().unwrap();
     let schemas = answers.iter().map(|(shard, rows)| (*shard, rows[0].get::<_, String>(0)));
     assert!(schemas.eq((0..7).map(|shard| (shard, format!("shard_000{shard}")))));
-    let backends =
-        std::collections::HashSet::<i32>::from_iter(answers.iter().map(|(_, rows)| rows[0].get(1)));
+    let backends = HashSet::<i32>::from_iter(answers.iter().map(|(_, rows)| rows[0].get(1)));
     assert_eq!(backends.len(), 3);
 }
 
@@ -168,6 +168,27 @@ fn a_transaction_commits_whole_or_not_at_all() {
     });
     assert_eq!((wait(contended).unwrap(), runs.load(Relaxed)), (1, 2));
     assert_eq!(caption(&cluster, id).unwrap(), "kept, theirs, ours");
+}
+
+#[test]
+fn a_connection_that_stays_on_its_shard_is_never_taken_for_anothers() {
+    let database = TestDatabase::create();
+    with_photos(&database, "3");
+    let (cluster, mut random) =
+        (connect_with(&database, one_connection()), fastrand::Rng::with_seed(1));
+    for _ in 0..300 {
+        let number = random.i32(0..3);
+        let shard = cluster.shard(number);
+        match random.u8(0..6) {
+            0 => _ = wait(shard.execute("DELETE FROM photos", &[])).unwrap(),
+            1 => _ = refusal(wait(shard.execute("DELETE FROM fotos", &[])), "does not exist"),
+            2 => _ = refusal(wait(shard.query("SELECT 1 / 0", &[])), "division by zero"),
+            _ => {
+                let row = wait(shard.query_one("SELECT current_schema::text", &[])).unwrap();
+                assert_eq!(row.get::<_, &str>(0), format!("shard_000{number}"));
+            }
+        }
+    }
 }
 
 #[test]
