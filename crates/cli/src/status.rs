@@ -50,8 +50,10 @@ const UNFINISHED_IN_EXTENSION: &str = "
         SELECT format('move of shard %s from %s to %s, at %s', shard, source, target, concat_ws(': ', step, progress)),
                CASE step WHEN 'aborting' THEN format('CALL shardid.abort_move(%s);', shard)
                          ELSE format('CALL shardid.move_shard(%s, %L);', shard, target) END
-        FROM shardid.moves WHERE finished_at IS NULL ORDER BY id)
-    UNION ALL SELECT format('old copies of moved shards: %s', count(*)), 'CALL shardid.drop_old_copies();'
+        FROM shardid.moves WHERE finished_at IS NULL ORDER BY id)";
+
+const LEFTOVERS: &str = "
+    SELECT format('old copies of moved shards: %s', count(*)), 'CALL shardid.drop_old_copies();'
     FROM shardid.moves WHERE old_copy IS NOT NULL AND finished_at IS NOT NULL HAVING count(*) > 0";
 
 struct Server {
@@ -68,15 +70,18 @@ pub async fn show(database: &Database) -> Result<ExitCode> {
     }
     if io::stdout().is_terminal() { draw(&servers) } else { list(&servers) }?;
 
-    let mut unfinished = database.query(UNFINISHED, &[]).await?;
-    if database.is_extension {
-        unfinished.extend(database.query(UNFINISHED_IN_EXTENSION, &[]).await?);
-    }
-    for row in unfinished {
-        let (work, remedy): (&str, &str) = (row.get(0), row.get(1));
-        match io::stdout().is_terminal() {
-            true => database.print(&format!("\nUnfinished: {work}\n    {remedy}")),
-            false => Table::new([("", 0); 3]).row(["unfinished", work, remedy].map(Into::into))?,
+    let kinds = [
+        ("unfinished", UNFINISHED),
+        ("unfinished", UNFINISHED_IN_EXTENSION),
+        ("leftover", LEFTOVERS),
+    ];
+    for &(kind, query) in if database.is_extension { &kinds[..] } else { &kinds[..1] } {
+        for row in database.query(query, &[]).await? {
+            let (work, remedy): (&str, &str) = (row.get(0), row.get(1));
+            match io::stdout().is_terminal() {
+                true => database.print(&format!("\n{kind}: {work}\n    {remedy}")),
+                false => Table::new([("", 0); 3]).row([kind, work, remedy].map(Into::into))?,
+            }
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -10,7 +10,7 @@ const PHOTOS: &str = "
 /// Each server and its number of shards.
 fn shard_counts(database: &Database) -> String {
     let printed = shardid(database, &["status"]).succeeds();
-    let servers = printed.lines().filter(|line| !line.starts_with("unfinished"));
+    let servers = printed.lines().filter(|line| !line.starts_with("leftover"));
     servers.map(|line| line.split('\t').take(2).collect::<String>()).collect::<Vec<_>>().join(" ")
 }
 
