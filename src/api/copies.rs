@@ -6,6 +6,7 @@ use shardid_pg::text::Text;
 use shardid_pg::{context, extension, session};
 
 use crate::catalog::sites::Subject;
+use crate::cluster::routers::statements;
 use crate::cluster::rpc::copies;
 use crate::cluster::rpc::foreign::{self, wrapper};
 use crate::cluster::{admin, step};
@@ -29,7 +30,11 @@ fn node_is_original() -> bool {
 
 #[pg_extern(sql = false)]
 fn fdw_handler() -> PgBox<pg_sys::FdwRoutine> {
-    fdw::checked_routine(wrapper::check)
+    fdw::checked_routine(|server| {
+        // ANALYZE and TRUNCATE take a snapshot on the server too, and pass no other hook.
+        statements::note_use();
+        wrapper::check(server)
+    })
 }
 
 #[pg_extern(sql = false)]

@@ -99,7 +99,7 @@ fn a_snapshot_from_a_savepoint_misses_no_replaced_table() {
     let first_statements = [
         "SELECT FROM sharded.photos",
         "INSERT INTO sharded.photos VALUES (make_id(now(), 0, 0), 0)",
-        "SELECT FROM sharded.photos",
+        "ANALYZE sharded.photos",
     ];
     for (index, (script, first)) in scripts.iter().zip(first_statements).enumerate() {
         let mut client = cluster.connect();
