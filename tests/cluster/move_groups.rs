@@ -10,11 +10,11 @@ const GROUPS: &str =
 #[test]
 fn any_shard_of_a_group_resumes_or_aborts_all_of_it() {
     let cluster = Cluster::start(1);
-    let mut db = routed(&cluster, 15, "local");
+    let mut db = routed(&cluster, 28, "local");
     db.run("INSERT INTO sharded.photos SELECT next_id_for(n), n FROM generate_series(1, 30) n");
     db.run(&drain_until("local", "verifying", false));
     db.run("CALL shardid.abort_move(7)");
-    assert_eq!(db.text("SELECT step, count(*) FROM shardid.moves GROUP BY 1"), "aborted|12");
+    assert_eq!(db.text("SELECT step, count(*) FROM shardid.moves GROUP BY 1"), "aborted|25");
     assert_no_trace_of_a_move(&cluster);
 
     db.run(&drain_until("local", "copying", false));
@@ -24,11 +24,11 @@ fn any_shard_of_a_group_resumes_or_aborts_all_of_it() {
         "the source's timeout would cancel a long copy"
     );
     db.run("CALL shardid.move_shard(7, 'a')");
-    assert_eq!(db.text(GROUPS), "12");
+    assert_eq!(db.text(GROUPS), "25");
     db.run("CALL shardid.drain('local')");
-    assert_eq!(db.text(GROUPS), "12\n3");
+    assert_eq!(db.text(GROUPS), "25\n3");
     assert_eq!(db.text("SELECT count(*) FROM sharded.photos"), "30");
-    assert_eq!(db.text("SELECT count(DISTINCT old_copy) FROM shardid.moves"), "15");
+    assert_eq!(db.text("SELECT count(DISTINCT old_copy) FROM shardid.moves"), "28");
     db.run("CALL shardid.drop_old_copies()");
     assert_eq!(db.text("SELECT nspname FROM pg_namespace WHERE nspname ~ '^shard_'"), "");
     assert_no_trace_of_a_move(&cluster);

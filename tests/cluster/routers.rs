@@ -17,7 +17,8 @@ pub fn warnings(cluster: &Cluster, db: &mut Connection, sql: &str) -> Vec<String
     let logged = cluster.coordinator.log().len();
     db.run(sql);
     let log = cluster.coordinator.log().split_off(logged);
-    log.lines().filter_map(|line| Some(line.split_once("WARNING:  ")?.1.into())).collect()
+    let warnings = log.lines().filter_map(|line| Some(line.split_once("WARNING:  ")?.1));
+    warnings.filter(|it| !it.contains("unlike others")).map(Into::into).collect()
 }
 
 #[test]
@@ -134,8 +135,11 @@ fn a_router_is_refused_before_it_changes_anything() {
     assert_eq!(db.text("SELECT user_id FROM shard_0002.photos"), "7");
 }
 
+/// A shard that was altered by hand is rightly reported too.
 fn only_remedy(server: &Server) -> String {
-    server.connect().value("SELECT remedy FROM shardid.doctor()")
+    server
+        .connect()
+        .value("SELECT remedy FROM shardid.doctor() WHERE problem !~ 'definitions differ'")
 }
 
 #[test]

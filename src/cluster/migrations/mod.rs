@@ -145,10 +145,11 @@ pub fn step(name: &str, can_commit: bool) -> bool {
     let oldest = versions.iter().flatten().map(|it| it.version).min().unwrap_or(goal.version);
     let Some(next) = history.iter().find(|it| it.version > oldest && it.version <= goal.version)
     else {
-        if !goal.is_finished {
+        let has_more = finish(goal);
+        if !has_more && !goal.is_finished {
             warn_of_differences(goal, &owners, &versions);
         }
-        return finish(goal);
+        return has_more;
     };
     let mut ahead = owners.iter().zip(&versions).filter_map(|((_, connection), versions)| {
         Some((connection, versions.iter().find(|it| it.version > oldest)?.shard))

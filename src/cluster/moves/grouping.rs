@@ -3,11 +3,10 @@
 use shardid_core::id::Shard;
 use shardid_core::server::ServerName;
 
-use crate::catalog::Router;
 use crate::cluster::rpc::Connection;
 
-/// The switch replaces a partition of each router for each shard, while all routers wait.
-const MOST_PARTITIONS: usize = 25;
+/// All of their writers pause together, and the routers wait while each is redirected.
+const MOST_SHARDS: usize = 25;
 /// One transaction creates them all, and the default lock table must hold that.
 const MOST_TABLES: i64 = 200;
 /// This bounds what an abort throws away, and how long the source keeps its WAL.
@@ -19,7 +18,7 @@ pub fn first_group<'a>(shards: &'a [Shard], source: &ServerName) -> &'a [Shard] 
         SELECT count(*), coalesce(sum(pg_table_size(c.oid)), 0)::bigint
         FROM pg_depend JOIN pg_class c ON (c.tableoid, c.oid) = (classid, objid)
         WHERE (refclassid, refobjid) = ('pg_namespace'::regclass, to_regnamespace($1))";
-    let most = (MOST_PARTITIONS / Router::in_service().len().max(1)).clamp(1, shards.len());
+    let most = shards.len().min(MOST_SHARDS);
     if most == 1 {
         return &shards[..1];
     }
