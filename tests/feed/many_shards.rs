@@ -29,6 +29,7 @@ fn reading_and_delivering_lock_few_shards_at_once() {
     let locks: i64 = db.value("SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid()");
     assert!(locks < 64, "{locks} locks");
     db.run("COMMIT");
+    assert_eq!(db.text("SELECT cardinality(dblink_get_connections())"), "1");
 
     db.fan_out();
     db.run(

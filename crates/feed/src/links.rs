@@ -46,14 +46,9 @@ impl Drop for FailFast {
     }
 }
 
-/// Starts the calls, which the server runs as one transaction, and returns what waits for their rows.
-/// It needs an enclosing `shardid_remote::scope`.
-pub fn start<R: FromRow>(
-    server: &ServerName,
-    statement: &Statement<R>,
-    calls: &[&Call],
-) -> impl FnOnce() -> Vec<R> + use<R> {
-    let link = shardid_remote::pooled(server, || open(server)).unwrap_or_else(|error| {
+/// It needs an enclosing `shardid_remote::scope`, in which each call gives another link.
+pub fn to(server: &ServerName) -> Rc<Link> {
+    shardid_remote::pooled(server, || open(server)).unwrap_or_else(|error| {
         if shardid_remote::has_foreign_server(server.as_str()) {
             error.raise();
         }
@@ -63,7 +58,15 @@ pub fn start<R: FromRow>(
         )
         .hint("Call the feed's functions on the coordinator.")
         .raise()
-    });
+    })
+}
+
+/// Starts the calls, which the server runs as one transaction, and returns what waits for their rows.
+pub fn start<R: FromRow>(
+    link: Rc<Link>,
+    statement: &Statement<R>,
+    calls: &[&Call],
+) -> impl FnOnce() -> Vec<R> + use<R> {
     let texts: Vec<String> = calls.iter().map(|(shard, _)| statement.sql(*shard)).collect();
     let statements: Vec<(&str, &[Value])> =
         texts.iter().zip(calls).map(|(sql, (_, parameters))| (&sql[..], &parameters[..])).collect();

@@ -137,15 +137,19 @@ impl Shards {
             for call in &calls {
                 by_server.entry(self.server(call.0)).or_default().push(call);
             }
-            let mut queues: BTreeMap<_, _> =
-                by_server.iter().map(|(server, it)| (server, it.chunks(CALLS_PER_ROUND))).collect();
-            let mut here = queues.remove(&ServerName::LOCAL);
+            let here = by_server.remove(&ServerName::LOCAL).unwrap_or_default();
+            let mut here = here.chunks(CALLS_PER_ROUND);
+            let mut elsewhere: Vec<_> = (by_server.iter())
+                .map(|(server, calls)| (links::to(server), calls.chunks(CALLS_PER_ROUND)))
+                .collect();
             let mut rows = Vec::new();
             loop {
-                let pending: Vec<_> = (queues.iter_mut())
-                    .filter_map(|(server, it)| Some(links::start(server, statement, it.next()?)))
+                let pending: Vec<_> = (elsewhere.iter_mut())
+                    .filter_map(|(link, it)| {
+                        Some(links::start(link.clone(), statement, it.next()?))
+                    })
                     .collect();
-                match here.as_mut().and_then(Iterator::next) {
+                match here.next() {
                     Some(calls) => rows.extend(calls.iter().flat_map(|it| statement.run_here(it))),
                     None if pending.is_empty() => return rows,
                     None => {}

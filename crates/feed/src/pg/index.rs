@@ -1,9 +1,9 @@
 //! Reading a table through one of its indexes, without the executor.
 //!
 //! This unsafe code stays only while it makes a page at least a fifth faster. On the benchmark's
-//! graph, with 16 shards and PostgreSQL 15, the first page of `timeline` takes 0.30 ms with it and
-//! 0.45 ms through SPI's kept plans, and that of `ranked` 7.7 and 8.1 ms. Those are medians of a
-//! release build in which `shortcuts` was turned on and off in alternate rounds.
+//! graph, with 16 shards and PostgreSQL 15, the first page of `timeline` is 1.49 times as fast with
+//! it as through SPI's kept plans, and that of `ranked` 1.05 times. Those are medians of a release
+//! build in which `shortcuts` was turned on and off in alternate rounds.
 
 use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
