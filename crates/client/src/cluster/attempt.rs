@@ -135,7 +135,11 @@ impl Attempt<'_> {
         let error = match outcome {
             Ok(value) => {
                 // The query also fails in a transaction that has failed, which COMMIT would roll back in silence.
-                let commit = format!("SELECT {}; COMMIT", self.proof_of_schema());
+                // The SET is for a transaction that has run RESET ALL.
+                let commit = format!(
+                    "SELECT {}; SET default_transaction_read_only = on; COMMIT",
+                    self.proof_of_schema()
+                );
                 let is_sent = !session.client.is_closed();
                 match session.client.batch_execute(&commit).await.map_err(Error::from) {
                     Ok(()) => {

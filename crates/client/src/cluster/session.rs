@@ -84,15 +84,12 @@ impl Session {
     }
 
     pub fn set_path(&self, scope: Scope) -> String {
-        let own = match scope {
-            Scope::Schema(shard) => format!("{}, ", shard.schema_name()),
-            Scope::Unsharded => String::new(),
-        };
-        // A transaction before this may have run RESET ALL.
-        format!(
-            "SET search_path = {own}{}; SET default_transaction_read_only = on",
-            self.shared_schemas
-        )
+        match scope {
+            Scope::Schema(shard) => {
+                format!("SET search_path = {}, {}", shard.schema_name(), self.shared_schemas)
+            }
+            Scope::Unsharded => format!("SET search_path = {}", self.shared_schemas),
+        }
     }
 
     /// Runs statements of our own, and says whether any returned a row.
