@@ -49,7 +49,7 @@ jobs:
         run: |
           curl --fail --silent --show-error https://install.citusdata.com/community/deb.sh | sudo bash
           sudo apt-get install --yes postgresql-18-citus-14.0 postgresql-server-dev-18
-      - run: make test PG=18 SUITES=citus
+      - run: make test PG=18 SUITES="citus client"
         env:
           SHARDID_REQUIRE_CITUS: 1
 

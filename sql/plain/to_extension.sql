@@ -226,6 +226,11 @@ LOOP
     END IF;
 END LOOP;
 
+-- Otherwise the extension would take those addresses for a copy's, and refuse them.
+CREATE FUNCTION pg_temp.record_as_original() RETURNS void LANGUAGE c AS '$libdir/shardid', 'record_as_original_wrapper';
+PERFORM pg_temp.record_as_original();
+DROP FUNCTION pg_temp.record_as_original();
+
 ------------------------------------------------------------------------------------------ Drop the rest
 
 -- Without CASCADE, so that anything of the user's that still needs one of them is an error.

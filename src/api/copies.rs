@@ -3,7 +3,7 @@ use shardid_core::server::ServerName;
 use shardid_core::site::Lineage;
 use shardid_pg::error::{Error, NOT_PERMITTED, OrRaise, required};
 use shardid_pg::text::Text;
-use shardid_pg::{context, extension, session};
+use shardid_pg::{context, session};
 
 use crate::catalog::sites::Subject;
 use crate::cluster::routers::statements;
@@ -42,11 +42,11 @@ fn wrap_new_partitions() {
     wrapper::wrap_servers_of_new_partitions();
 }
 
-/// The update from 0.1.0 declares it, calls it and drops it.
+/// The update from 0.1.0 and the plain edition's conversion each declare it, call it and drop it.
 #[pg_extern(sql = false)]
 fn record_as_original() {
-    if !extension::is_script_running() || !session::is_superuser(session::user()) {
-        Error::new(NOT_PERMITTED, "only the extension's scripts may record an original").raise();
+    if !session::is_superuser(session::user()) {
+        Error::new(NOT_PERMITTED, "only a superuser may record an original").raise();
     }
     copies::record_as_original();
 }

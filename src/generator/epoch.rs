@@ -2,10 +2,11 @@
 
 use shardid_core::{id, layout};
 use shardid_pg::error::{Error, WRONG_STATE};
-use shardid_pg::{context, spi};
+use shardid_pg::{context, plan, spi};
 
 use super::status::LocalShard;
 use super::{new_epoch, out_of_range};
+use crate::catalog::nodes::Pool;
 use crate::catalog::{self, Config, Placement, bindings};
 use crate::pg::clock;
 use crate::pg::relation::{self, Lock};
@@ -58,10 +59,23 @@ fn why_fixed() -> Option<String> {
     if bindings::any_to(layout::DEFAULT) {
         return Some("shardid.next_id_in has minted IDs in the default layout.".into());
     }
+    if let Some(pool) = Pool::all().iter().find(|pool| has_leased_in_default(pool)) {
+        return Some(format!("Pool \"{}\" has leased a number in the default layout.", pool.name));
+    }
     let mut shards = LocalShard::all().into_iter().chain([LocalShard::built_in()]);
     shards.find_map(|LocalShard { shard, sequence, last_tick, .. }| match (sequence, last_tick) {
         (None, _) => Some(format!("Shard {shard} has lost its sequence, and may have minted IDs.")),
         (_, Some(_)) => Some(format!("Shard {shard} has minted IDs.")),
         _ => None,
     })
+}
+
+/// Its holder mints on the epoch. The lock waits for those who are taking a lease.
+fn has_leased_in_default(pool: &Pool) -> bool {
+    const LEASED: &str =
+        "SELECT true FROM shardid.pool_nodes WHERE pool = $1 AND renewed_at IS NOT NULL LIMIT 1";
+    pool.layout.as_deref() == Some(layout::DEFAULT) && {
+        relation::lock(catalog::table(c"pool_nodes"), Lock::ShareRowExclusive);
+        !plan::query::<bool>(LEASED, &[(&pool.name).into()]).is_empty()
+    }
 }

@@ -162,3 +162,13 @@ fn a_pool_of_the_first_release_keeps_working_and_is_warned_of() {
     assert_eq!(db.text(&lease("web")), "2");
     db.fails(&pool("jobs", 1, "twitter", 7), "55000");
 }
+
+#[test]
+fn a_lease_in_the_default_layout_fixes_the_epoch() {
+    let database = TestDatabase::create();
+    let mut db = database.connect();
+    db.run(&pool("web", 2, "default", 10));
+    db.run("SELECT shardid.set_epoch('2021-01-01Z')");
+    db.run(&lease("web"));
+    db.fails("SELECT shardid.set_epoch('2022-01-01Z')", "55000").mentions("\"web\" has leased");
+}

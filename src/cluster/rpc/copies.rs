@@ -9,7 +9,7 @@ use super::foreign::loopback::{self, LocalAddress};
 use super::foreign::{self, TAKE_OVER_HINT, wrapper};
 use crate::catalog::moves::NAME_PREFIX;
 use crate::catalog::sites::Subject;
-use crate::catalog::{Membership, Server};
+use crate::catalog::{Membership, Server, map};
 use crate::pg::site;
 
 /// The data servers whose addresses came with the copy.
@@ -61,7 +61,9 @@ pub fn drop_copied_subscriptions() {
 
 /// For the update from 0.1.0, which recorded no sites: the database that is updated is taken for the original.
 pub fn record_as_original() {
-    Server::all().iter().for_each(|it| Subject::Server(&it.name).record());
+    // After a conversion, the map names servers that have yet to be added.
+    let servers = Server::all().into_iter().map(|it| it.name).chain(map::owners());
+    servers.filter(|it| !it.is_local()).for_each(|it| Subject::Server(&it).record());
     if Membership::read().is_some() {
         Subject::Membership.record();
     }

@@ -43,13 +43,15 @@ impl Lease {
         let (layout, row, asked) = settings
             .in_time(async {
                 require_leases(&client).await?;
-                let (layout, asked) = (layout_of(&client, pool).await?, Instant::now());
+                let asked = Instant::now();
                 let values: [(&(dyn ToSql + Sync), Type); 3] = [
                     (&pool, Type::TEXT),
                     (&options.holder, Type::TEXT),
                     (&(ttl.as_millis() as f64), Type::FLOAT8),
                 ];
-                Ok((layout, client.query_typed_one(LEASE, &values).await?, asked))
+                let row = client.query_typed_one(LEASE, &values).await?;
+                // Only the lease has fixed the epoch.
+                Ok((layout_of(&client, pool).await?, row, asked))
             })
             .await?;
         let terms = Terms {
