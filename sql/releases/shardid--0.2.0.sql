@@ -860,8 +860,13 @@ COMMENT ON FUNCTION shardid.key_hash(uuid, bigint) IS 'Internal: routes by key';
 CREATE OPERATOR CLASS shardid.uuid_key_ops FOR TYPE uuid USING hash AS
     OPERATOR 1 pg_catalog.=, FUNCTION 1 pg_catalog.uuid_hash(uuid), FUNCTION 2 shardid.key_hash(uuid, bigint);
 
+CREATE FUNCTION shardid.omitted_id_support(internal) RETURNS internal
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'omitted_id_support_wrapper';
+COMMENT ON FUNCTION shardid.omitted_id_support(internal) IS 'Internal: keeps omitted_id out of an UPDATE';
+
 CREATE FUNCTION shardid.omitted_id() RETURNS bigint
-    VOLATILE PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'omitted_id_wrapper';
+    VOLATILE PARALLEL UNSAFE SUPPORT shardid.omitted_id_support
+    LANGUAGE c AS 'MODULE_PATHNAME', 'omitted_id_wrapper';
 COMMENT ON FUNCTION shardid.omitted_id() IS 'Internal: the default of a router''s column that mint_omitted_ids fills';
 
 CREATE FUNCTION shardid.mint_omitted_ids() RETURNS trigger
