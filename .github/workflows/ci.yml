@@ -22,6 +22,7 @@ jobs:
       # For the versions that the distribution lacks.
       - uses: mamba-org/setup-micromamba@v2
       - run: make test PG=${{ matrix.pg }}
+      - run: make test PG=${{ matrix.pg }} SUITES="long plain"
 
   valgrind:
     name: Minting under valgrind

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -67,13 +68,30 @@ impl Builder {
     }
 
     pub fn start_bare(self) -> Server {
-        let mut server = self.initialise();
+        let is_usual = self.initdb_options.is_empty() && self.bindir == Server::builder().bindir;
+        let mut server = if is_usual { self.copy_usual() } else { self.initialise() };
         server.resume();
         if server.builder.edition == Edition::Plain {
             let mut superuser = server.superuser();
             create_database_owner(&mut superuser);
             superuser.run(&format!("ALTER DATABASE postgres OWNER TO {}", server.role));
         }
+        server
+    }
+
+    /// Like `initialise`, in a tenth of the time. Such servers have one system identifier.
+    fn copy_usual(self) -> Server {
+        static ARCHIVE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+            let first = Server::builder().initialise();
+            let tar = server_user_command("tar").arg("-cC").arg(first.home()).arg("data").output();
+            tar.ok().filter(|it| it.status.success()).expect("tar packs the directory").stdout
+        });
+        let (server, mut tar) = (Server::without_data(self), server_user_command("tar"));
+        let mut tar =
+            tar.arg("-xC").arg(server.home()).stdin(Stdio::piped()).spawn().expect("tar runs");
+        tar.stdin.take().expect("a pipe").write_all(&ARCHIVE).expect("tar reads");
+        assert!(tar.wait().expect("tar ends").success());
+        server.configure(&server.builder.settings.join("\n"));
         server
     }
 

@@ -53,8 +53,8 @@ fn each_kind_of_copy_gets_its_own_rows() {
     let mut db = spare.connect();
     assert!(db.text(FINDINGS).contains("set_local_address"));
     db.run(&format!("SELECT shardid.set_local_address('127.0.0.1', {port})"));
-    db.fails("DELETE FROM sharded.photos", "55000").mentions("another database");
-    assert!(db.text(FINDINGS).contains("no address that leads to this database"));
+    db.run("DELETE FROM sharded.photos");
+    assert_is_whole(original);
     db.run(&format!("SELECT shardid.set_local_address('127.0.0.1', {})", spare.port));
     db.run("CALL shardid.take_over()");
     assert_eq!(db.text(COUNT) + &db.text(FINDINGS), "0");
