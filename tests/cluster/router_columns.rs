@@ -72,7 +72,8 @@ fn collations_and_defaults_are_the_shards() {
     assert_eq!(db.text(insert), "2.00|t");
 
     // An insert that names no columns fills them in the shard's order.
-    let script = "ALTER TABLE words ADD own2 text; ALTER TABLE words DROP own; ALTER TABLE words RENAME own2 TO own";
+    let script = "ALTER TABLE words ADD own2 text; ALTER TABLE words DROP own; ALTER TABLE words RENAME own2 TO own;
+                  ALTER TABLE tasks DROP place";
     db.run(&migrate("last", script));
     db.run("INSERT INTO sharded.words VALUES (5, 'nested', 'sorted', 'own')");
     assert_eq!(db.text("SELECT own FROM shard_0001.words WHERE k = 5"), "own");
