@@ -81,6 +81,12 @@ pub fn drop_one(shard: Option<Shard>) -> bool {
 }
 
 pub(super) fn forget_on(server: &ServerName) {
+    let on_it = Move::all().into_iter().filter(|it| it.source == *server);
+    let schemas: Vec<String> = on_it.filter_map(|it| it.old_copy).collect();
+    if !schemas.is_empty() {
+        let schemas = schemas.join(", ");
+        pgrx::warning!("server \"{server}\" keeps old copies, for you to drop there: {schemas}");
+    }
     let forget = "UPDATE shardid.move_journal SET old_copy = NULL WHERE source = $1";
     spi::run(forget, &[server.as_str().into()]);
 }

@@ -43,6 +43,8 @@ impl Lease {
         let (layout, row, asked) = settings
             .in_time(async {
                 require_leases(&client).await?;
+                // A pool with no layout is refused before it gives up a number.
+                layout_of(&client, pool).await?;
                 let asked = Instant::now();
                 let values: [(&(dyn ToSql + Sync), Type); 3] = [
                     (&pool, Type::TEXT),
