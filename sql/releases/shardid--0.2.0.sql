@@ -709,7 +709,7 @@ COMMENT ON PROCEDURE shardid.take_turn(boolean)
 CREATE PROCEDURE shardid.migrate(name text, script text DEFAULT NULL) LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM shardid.migrations AS m
-                   WHERE m.name OPERATOR(pg_catalog.=) pg_catalog.btrim(migrate.name) AND m.finished) THEN
+                   WHERE m.name OPERATOR(pg_catalog.=) pg_catalog.btrim(pg_catalog.left(migrate.name, 1000)) AND m.finished) THEN
         CALL shardid.take_turn(false);
     END IF;
     IF shardid.migrate_begin(name, script) THEN
@@ -783,7 +783,7 @@ COMMENT ON FUNCTION shardid.migrate_servers_finish(text)
 CREATE PROCEDURE shardid.migrate_servers(name text, script text DEFAULT NULL) LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM shardid.server_migrations AS m
-                   WHERE m.name OPERATOR(pg_catalog.=) pg_catalog.btrim(migrate_servers.name) AND m.finished) THEN
+                   WHERE m.name OPERATOR(pg_catalog.=) pg_catalog.btrim(pg_catalog.left(migrate_servers.name, 1000)) AND m.finished) THEN
         CALL shardid.take_turn(false);
     END IF;
     IF shardid.migrate_servers_begin(name, script) THEN

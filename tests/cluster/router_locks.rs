@@ -41,7 +41,10 @@ fn routers_work(cluster: &mut Cluster, db: &mut Connection) {
     ));
     let calls = "SELECT sum(total(9)) FROM generate_series(1, 7)";
     assert_eq!(db.text(&format!("SET LOCAL plan_cache_mode = force_custom_plan; {calls}")), "490");
-    cluster.connect().fails(calls, "53200");
+    // The lock table grows into spare shared memory, of which newer servers have more.
+    if db.value("SELECT current_setting('server_version_num')::int < 160000") {
+        cluster.connect().fails(calls, "53200");
+    }
     assert!(cluster.coordinator.log().contains("run: ALTER SYSTEM SET max_locks_per_transaction"));
     for name in ["local", "a"] {
         let remedy = format!("SELECT remedy FROM shardid.doctor() WHERE subject = 'server {name}'");
