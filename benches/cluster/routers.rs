@@ -57,8 +57,6 @@ fn lookups(db: &mut Connection) {
 
 fn loads(cluster: &Cluster) {
     const ROWS: usize = 200_000;
-    // A router that mints takes a row at a time, so a tenth of the rows shows its rate.
-    const FEWER: usize = ROWS / 10;
     let mut db = cluster.connect();
     db.run(BY_ID);
     db.run(BY_KEY);
@@ -68,12 +66,12 @@ fn loads(cluster: &Cluster) {
          FROM generate_series(1, {ROWS}) n"
     ));
     let loads = [
-        ("plain", "id, user_id, caption", ROWS),
-        ("sharded.photos", "id, user_id, caption", ROWS),
-        ("sharded.by_user", "id, user_id, caption", FEWER),
-        ("sharded.by_user", "user_id, caption", FEWER),
+        ("plain", "id, user_id, caption"),
+        ("sharded.photos", "id, user_id, caption"),
+        ("sharded.by_user", "id, user_id, caption"),
+        ("sharded.by_user", "user_id, caption"),
     ];
-    let times = interleaved(3, &loads, |(table, columns, rows)| {
+    let times = interleaved(7, &loads, |(table, columns)| {
         db.run("TRUNCATE plain");
         for server in &cluster.data {
             let mut server = server.connect();
@@ -81,9 +79,8 @@ fn loads(cluster: &Cluster) {
             let tables = server.text(tables);
             server.run(&format!("TRUNCATE {tables}"));
         }
-        let load =
-            format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM source LIMIT {rows}");
-        seconds(|| db.run(&load)) * (ROWS / rows) as f64
+        let load = format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM source");
+        seconds(|| db.run(&load))
     });
     println!("Loading 200,000 rows into 64 shards, over {:.2} s for a plain table", times[0]);
     let cases = ["routed by ID", "routed by key, with IDs", "routed by key, minting the IDs"];

@@ -6,7 +6,7 @@ use shardid_pg::text::Text;
 use shardid_pg::{context, session};
 
 use crate::catalog::sites::Subject;
-use crate::cluster::routers::statements;
+use crate::cluster::routers::{omitted_ids, statements};
 use crate::cluster::rpc::copies;
 use crate::cluster::rpc::foreign::{self, wrapper};
 use crate::cluster::{admin, step};
@@ -30,11 +30,12 @@ fn node_is_original() -> bool {
 
 #[pg_extern(sql = false)]
 fn fdw_handler() -> PgBox<pg_sys::FdwRoutine> {
-    fdw::checked_routine(|server| {
+    let check = |server| {
         // ANALYZE and TRUNCATE take a snapshot on the server too, and pass no other hook.
         statements::note_use();
         wrapper::check(server)
-    })
+    };
+    fdw::checked_routine(check, omitted_ids::TRIGGER)
 }
 
 #[pg_extern(sql = false)]

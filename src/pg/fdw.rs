@@ -1,4 +1,5 @@
-//! `postgres_fdw`, with a check before each of its callbacks that can open a connection.
+//! `postgres_fdw`, with a check before each of its callbacks that can open a connection,
+//! and with batches for a table whose trigger only fills in values.
 //!
 //! Ours call the real ones with no guard: an error jumps over their frames, which own nothing, and
 //! reaches the client untouched.
@@ -6,36 +7,46 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::panic::pgrx_extern_c_guard;
 use pgrx::pg_sys::{
-    self, AcquireSampleRowsFunc, BlockNumber, DropBehavior, FdwRoutine, ForeignScanState,
+    self, AcquireSampleRowsFunc, BlockNumber, DropBehavior, EState, FdwRoutine, ForeignScanState,
     ImportForeignSchemaStmt, List, ModifyTableState, Oid, PlannerInfo, RelOptInfo, Relation,
-    ResultRelInfo,
+    ResultRelInfo, TupleTableSlot,
 };
 use pgrx::{PgBox, PgList};
 use shardid_pg::error::{Error, OrRaise};
 use shardid_pg::subtransaction::attempt;
 use shardid_pg::{BackendLocal, text};
 
+use super::batches::Replacing;
+
 /// Says whether a foreign server may be connected to.
 pub type Check = fn(Oid) -> Result<(), Error>;
 
 /// Set before any of our callbacks is handed out.
-static WRAPPED: BackendLocal<Cell<Option<(FdwRoutine, Check)>>> =
-    BackendLocal::new(Cell::new(None));
+static WRAPPED: BackendLocal<Cell<Option<Wrapped>>> = BackendLocal::new(Cell::new(None));
 
-pub fn checked_routine(check: Check) -> PgBox<FdwRoutine> {
+#[derive(Clone, Copy)]
+struct Wrapped {
+    real: FdwRoutine,
+    check: Check,
+    trigger: Replacing,
+}
+
+pub fn checked_routine(check: Check, trigger: Replacing) -> PgBox<FdwRoutine> {
     // SAFETY: a missing wrapper or handler is an error. The routine is newly allocated for our caller.
     let mut routine = unsafe {
         let wrapper = pg_sys::GetForeignDataWrapperByName(c"postgres_fdw".as_ptr(), false);
         PgBox::from_pg(pg_sys::GetFdwRoutine((*wrapper).fdwhandler))
     };
-    WRAPPED.set(Some((*routine, check)));
+    WRAPPED.set(Some(Wrapped { real: *routine, check, trigger }));
     routine.GetForeignRelSize = routine.GetForeignRelSize.and(Some(estimate));
     routine.BeginForeignScan = routine.BeginForeignScan.and(Some(begin_scan));
     routine.BeginDirectModify = routine.BeginDirectModify.and(Some(begin_direct_modify));
     routine.BeginForeignModify = routine.BeginForeignModify.and(Some(begin_modify));
     routine.BeginForeignInsert = routine.BeginForeignInsert.and(Some(begin_insert));
+    routine.ExecForeignBatchInsert = routine.ExecForeignBatchInsert.and(Some(insert_batch));
     routine.ExecForeignTruncate = routine.ExecForeignTruncate.and(Some(truncate));
     routine.AnalyzeForeignTable = routine.AnalyzeForeignTable.and(Some(analyze));
     routine.ImportForeignSchema = routine.ImportForeignSchema.and(Some(import));
@@ -93,15 +104,15 @@ unsafe fn checked<F: Copy>(
     pick: impl FnOnce(FdwRoutine) -> Option<F>,
 ) -> F {
     let check = || {
-        let (routine, check) = wrapped();
+        let Wrapped { real, check, .. } = wrapped();
         check(server()).or_raise();
-        pick(routine).expect("only callbacks that exist are wrapped")
+        pick(real).expect("only callbacks that exist are wrapped")
     };
     // SAFETY: the caller's promise.
     unsafe { pgrx_extern_c_guard(check) }
 }
 
-fn wrapped() -> (FdwRoutine, Check) {
+fn wrapped() -> Wrapped {
     WRAPPED.get().expect("the handler has run")
 }
 
@@ -154,6 +165,31 @@ unsafe extern "C-unwind" fn begin_insert(state: *mut ModifyTableState, target: *
     unsafe {
         let real = checked(|| server_of((*target).ri_RelationDesc), |real| real.BeginForeignInsert);
         real(state, target);
+        pgrx_extern_c_guard(|| {
+            let Wrapped { real, trigger, .. } = wrapped();
+            // The executor asks the same next, and then sends every row through `insert_batch`.
+            let size =
+                |ask: unsafe extern "C-unwind" fn(_) -> _| pg_guard_ffi_boundary(|| ask(target));
+            trigger.hide(state, target, || real.GetForeignModifyBatchSize.map(size) > Some(1));
+        });
+    }
+}
+
+unsafe extern "C-unwind" fn insert_batch(
+    state: *mut EState,
+    target: *mut ResultRelInfo,
+    rows: *mut *mut TupleTableSlot,
+    plan_rows: *mut *mut TupleTableSlot,
+    count: *mut c_int,
+) -> *mut *mut TupleTableSlot {
+    // SAFETY: as above.
+    unsafe {
+        let real = pgrx_extern_c_guard(|| {
+            let Wrapped { real, trigger, .. } = wrapped();
+            trigger.apply(target, rows, *count);
+            real.ExecForeignBatchInsert.expect("only callbacks that exist are wrapped")
+        });
+        real(state, target, rows, plan_rows, count)
     }
 }
 
@@ -178,8 +214,8 @@ unsafe extern "C-unwind" fn analyze(
     // SAFETY: as above.
     unsafe {
         let real = pgrx_extern_c_guard(|| {
-            let (routine, check) = wrapped();
-            check(server_of(table)).ok().and(routine.AnalyzeForeignTable)
+            let Wrapped { real, check, .. } = wrapped();
+            check(server_of(table)).ok().and(real.AnalyzeForeignTable)
         });
         match real {
             Some(real) => real(table, sample, pages),

@@ -5,6 +5,7 @@
 //! PostgreSQL error into an unwind.
 
 pub mod attribute;
+pub mod batches;
 pub mod call_lock;
 mod callbacks;
 pub mod clock;

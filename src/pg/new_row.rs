@@ -1,5 +1,7 @@
 //! The row that a `BEFORE INSERT` trigger is given. pgrx's own accessors need names in UTF-8.
 
+use std::ffi::c_int;
+
 use pgrx::prelude::*;
 use pgrx::{PgTupleDesc, pg_sys};
 use shardid_pg::text;
@@ -20,15 +22,11 @@ pub fn replace<'a>(
     if !trigger.event().fired_by_insert() || !trigger.event().fired_for_row() {
         return None;
     }
-    // SAFETY: such a trigger has a row of its table, which is open, and as many strings as it
-    // counts. A column is read and written as a `bigint` only if it is one.
+    // SAFETY: such a trigger has a row of its table, which is open. A column is read and written
+    // as a `bigint` only if it is one.
     unsafe {
         let (mut row, columns) = (data.tg_trigtuple, (*data.tg_relation).rd_att);
-        for argument in 0..definition.tgnargs as usize {
-            let mut column = pg_sys::SPI_fnumber(columns, *definition.tgargs.add(argument));
-            if column <= 0 || pg_sys::SPI_gettypeid(columns, column) != pg_sys::INT8OID {
-                continue;
-            }
+        for mut column in bigint_columns(definition, columns) {
             let mut is_null = false;
             let datum = pg_sys::SPI_getbinval(row, columns, column, &mut is_null);
             if i64::from_datum(datum, is_null) == Some(old) {
@@ -44,5 +42,22 @@ pub fn replace<'a>(
             }
         }
         Some(PgHeapTuple::from_heap_tuple(PgTupleDesc::from_pg_unchecked(columns), row))
+    }
+}
+
+/// The numbers of the `bigint` columns that the trigger's arguments name.
+///
+/// # Safety
+/// `columns` are those of the trigger's table, which is open.
+pub(super) unsafe fn bigint_columns(
+    trigger: &pg_sys::Trigger,
+    columns: pg_sys::TupleDesc,
+) -> Vec<c_int> {
+    // SAFETY: a trigger has as many strings as it counts.
+    unsafe {
+        (0..trigger.tgnargs as usize)
+            .map(|argument| pg_sys::SPI_fnumber(columns, *trigger.tgargs.add(argument)))
+            .filter(|it| *it > 0 && pg_sys::SPI_gettypeid(columns, *it) == pg_sys::INT8OID)
+            .collect()
     }
 }

@@ -137,6 +137,63 @@ fn an_omitted_id_is_minted_on_the_rows_shard() {
 }
 
 #[test]
+fn a_bulk_insert_mints_and_sends_a_batch_at_a_time() {
+    let cluster = Cluster::start(1);
+    let mut db = routed(&cluster, 2, "local,a");
+    db.run(&migrate(
+        "columns",
+        "ALTER TABLE photos DROP caption, ADD ticket bigint DEFAULT next_id(), ADD sent bigint;
+         CREATE SEQUENCE statements;
+         CREATE FUNCTION count_statement() RETURNS trigger LANGUAGE plpgsql
+             AS $f$ BEGIN PERFORM nextval(TG_TABLE_SCHEMA || '.statements'); RETURN NULL; END $f$;
+         CREATE TRIGGER counted AFTER INSERT ON photos EXECUTE FUNCTION count_statement()",
+    ));
+    let statements = || {
+        let count = |server: &str, shard| {
+            let taken = format!("SELECT nextval('shard_000{shard}.statements') - 1");
+            let mut server = cluster.server(server).connect();
+            let count: i64 = server.value(&taken);
+            server.run(&format!("SELECT setval('shard_000{shard}.statements', 1, false)"));
+            count
+        };
+        [count("local", 0), count("a", 1)]
+    };
+    let load = |columns: &str, values: &str| {
+        format!(
+            "INSERT INTO sharded.by_user (user_id, {columns}) SELECT n, {values} FROM generate_series(1, 500) n"
+        )
+    };
+
+    let mut fresh = cluster.connect();
+    fresh.run(&load("sent", "n"));
+    assert_eq!(statements(), [3, 3]);
+    let placed = "
+        SELECT count(DISTINCT id), count(DISTINCT ticket), bool_and(ARRAY[id_shard(id), id_shard(ticket)]::bigint[] <@ ARRAY[user_id % 2]),
+               bool_and(id > earlier) FROM (SELECT *, lag(ticket) OVER (PARTITION BY user_id % 2 ORDER BY sent) AS earlier FROM sharded.by_user) AS rows";
+    assert_eq!(db.text(placed), "500|500|t|t");
+    assert_eq!(fresh.text("SELECT count(*) FROM sharded.by_user WHERE ticket = lastval()"), "1");
+
+    db.run("TRUNCATE sharded.by_user");
+    db.run(&load("ticket", "nullif(n, 7)"));
+    assert_eq!(statements(), [3, 3]);
+    assert_eq!(db.text("SELECT count(*), count(*) FILTER (WHERE ticket = user_id), count(ticket) FROM sharded.by_user"), "500|499|499");
+
+    // These need each row's ID at once.
+    db.run("TRUNCATE sharded.by_user; INSERT INTO sharded.by_user (user_id) VALUES (1), (2), (3)");
+    assert_eq!(db.text("SELECT user_id FROM sharded.by_user WHERE ticket = lastval()"), "3");
+    assert_eq!(statements(), [1, 2]);
+    let returned =
+        format!("WITH new AS ({} RETURNING id) SELECT min(id) > 0 FROM new", load("sent", "n"));
+    assert_eq!(db.text(&returned), "t");
+    db.run(
+        "CREATE FUNCTION note_id() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.sent = NEW.id; RETURN NEW; END $$;
+         CREATE TRIGGER note_id BEFORE INSERT ON sharded.by_user FOR EACH ROW EXECUTE FUNCTION note_id()",
+    );
+    db.run(&load("sent", "NULL"));
+    assert_eq!(db.text("SELECT count(*) FROM sharded.by_user WHERE sent = id AND id > 0"), "500");
+}
+
+#[test]
 fn text_and_uuid_keys_are_placed_by_key_of() {
     let cluster = Cluster::start(1);
     let mut db = cluster.connect();

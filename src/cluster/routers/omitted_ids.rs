@@ -3,17 +3,26 @@
 
 use pgrx::Internal;
 use pgrx::prelude::*;
+use shardid_core::id::Shard;
 use shardid_pg::error::{Error, NULL_ARGUMENT, WRONG_STATE};
 use shardid_pg::spi::{self, quote_literal};
 use shardid_pg::text;
 
 use crate::catalog::Router;
 use crate::cluster::shards::minting;
+use crate::pg::batches::Replacing;
 use crate::pg::{inserts, new_row, plans};
 
 /// No ID is negative. A null could be the client's own.
 pub const PLACEHOLDER: i64 = i64::MIN;
 pub(super) const DEFAULT: &str = "shardid.omitted_id()";
+
+/// In a bulk insert, the trigger's work is done for each batch, in one call to the shard's server.
+pub const TRIGGER: Replacing = Replacing {
+    function: c"mint_omitted_ids",
+    old: PLACEHOLDER,
+    new: |table, count| minting::next_ids(shard_of(table), count),
+};
 
 /// Not before `ALTER EXTENSION UPDATE` from 0.1.0.
 pub(super) fn can_be_minted() -> bool {
@@ -31,21 +40,25 @@ pub fn refuse_in_update(request: Internal) {
 
 pub fn mint<'a>(trigger: &'a PgTrigger<'a>) -> PgHeapTuple<'a, AllocatedByPostgres> {
     let table = new_row::table_name(trigger);
-    let row = Router::shard_of_partition(&table).and_then(|shard| {
-        let next_id = || inserts::as_part_of_statement(|| minting::next_id(shard));
-        new_row::replace(trigger, PLACEHOLDER, next_id)
-    });
-    row.unwrap_or_else(|| {
-        Error::new(
-            WRONG_STATE,
-            format!("cannot mint for \"{table}\": this is no insert through a router"),
-        )
-        .raise()
-    })
+    let shard = shard_of(&table);
+    let next_id = || inserts::as_part_of_statement(|| minting::next_id(shard));
+    new_row::replace(trigger, PLACEHOLDER, next_id).unwrap_or_else(|| refuse_stray(&table))
+}
+
+fn shard_of(partition: &str) -> Shard {
+    Router::shard_of_partition(partition).unwrap_or_else(|| refuse_stray(partition))
+}
+
+fn refuse_stray(table: &str) -> ! {
+    Error::new(
+        WRONG_STATE,
+        format!("cannot mint for \"{table}\": this is no insert through a router"),
+    )
+    .raise()
 }
 
 /// Makes the router mint these columns and no others. Says whether that changed its partitions.
-/// With no column it has no trigger, which lets `postgres_fdw` send rows in batches.
+/// With no column it has no trigger, which lets `COPY` and `VALUES` send rows in batches too.
 pub(super) fn set_columns(router: &Router, columns: &[&str]) -> bool {
     let parent = router.parent();
     let present: Option<Vec<u8>> = spi::value(

@@ -44,9 +44,13 @@ pub fn follow(config: Config, elsewhere: &[Placement]) -> Query<()> {
     call("follow", &[config.epoch_ms.to_string(), nullable(config.shard_count), shards, owners])
 }
 
-/// Mints, if it is the database whose identity is `expected`.
-pub fn mint(shard: Shard, expected: &str) -> Query<i64> {
-    call("mint", &[shard.to_string(), quote_literal(expected)])
+/// Mints a row for each of `count` IDs, if it is the database whose identity is `expected`.
+pub fn mint(shard: Shard, count: usize, expected: &str) -> Query<i64> {
+    let once = call("mint", &[shard.to_string(), quote_literal(expected)]);
+    match count {
+        1 => once,
+        _ => Query::new(format!("{} FROM pg_catalog.generate_series(1, {count})", once.sql)),
+    }
 }
 
 /// Creates a batch of the first shards, and says how many of them now exist.

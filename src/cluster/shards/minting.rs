@@ -21,13 +21,29 @@ static SEEN_HERE: BackendLocal<RefCell<Vec<Generation>>> =
 
 #[inline]
 pub fn next_id(shard: Shard) -> i64 {
+    match placement_elsewhere(shard) {
+        Some(placement) => row::only(from_owner(&placement, 1)),
+        None => shards::next_id(shard),
+    }
+}
+
+/// In rising order, with at most one call to another server.
+pub fn next_ids(shard: Shard, count: usize) -> Vec<i64> {
+    match placement_elsewhere(shard) {
+        Some(placement) => from_owner(&placement, count),
+        None => from_here(shard, count),
+    }
+}
+
+#[inline]
+fn placement_elsewhere(shard: Shard) -> Option<Placement> {
     let index = shard.number() as usize;
     // A statement that locks nothing new would otherwise never learn that the shard has left.
     invalidation::accept();
     let generation = invalidation::generation();
     if SEEN_HERE.borrow().get(index) != Some(&generation) {
         if let Some(placement) = Placement::of(shard).filter(|row| !row.is_local()) {
-            return last_id::remember(from_owner(&placement));
+            return Some(placement);
         }
         let mut seen = SEEN_HERE.borrow_mut();
         if seen.len() <= index {
@@ -35,7 +51,11 @@ pub fn next_id(shard: Shard) -> i64 {
         }
         seen[index] = generation;
     }
-    shards::next_id(shard)
+    None
+}
+
+fn from_here(shard: Shard, count: usize) -> Vec<i64> {
+    (0..count).map(|_| shards::next_id(shard)).collect()
 }
 
 /// The owner's side: a shard that has left since the coordinator read its map is worth a retry.
@@ -49,16 +69,16 @@ pub fn for_coordinator(shard: Shard) -> i64 {
 }
 
 #[inline(never)]
-fn from_owner(placement: &Placement) -> i64 {
+fn from_owner(placement: &Placement, count: usize) -> Vec<i64> {
     let Placement { shard, server, .. } = placement;
     context::require_writable(c"minting on another server");
     let Some(here) = Membership::read().filter(Membership::is_coordinator) else {
-        return shards::next_id(*shard);
+        return from_here(*shard, count);
     };
     if !placement.is_active() {
         Error::handed_over(*shard).raise();
     }
-    let call = calls::mint(*shard, &identity::of_member(&here.cluster, server));
+    let call = calls::mint(*shard, count, &identity::of_member(&here.cluster, server));
     let minted = settings::with(&[SAFE_SEARCH_PATH], || {
         if has_login(server) {
             as_current_user(server, &call)
@@ -66,11 +86,11 @@ fn from_owner(placement: &Placement) -> i64 {
             as_server_owner(server, &call)
         }
     });
-    if id::shard(minted) != *shard {
+    if minted.len() != count || minted.iter().any(|it| id::shard(*it) != *shard) {
         Error::new(WRONG_STATE, format!("server \"{server}\" gave no ID for shard {shard}"))
             .raise();
     }
-    minted
+    minted.into_iter().map(last_id::remember).collect()
 }
 
 fn has_login(server: &ServerName) -> bool {
@@ -81,7 +101,7 @@ fn has_login(server: &ServerName) -> bool {
     row::only(PLANS.query(HAS_LOGIN, &[server.into()]))
 }
 
-fn as_current_user(server: &ServerName, call: &Query<i64>) -> i64 {
+fn as_current_user(server: &ServerName, call: &Query<i64>) -> Vec<i64> {
     // A link that was kept could be used by the function's caller, through dblink.
     if session::is_acting_for_another() {
         return ask_once(server, call);
@@ -103,7 +123,7 @@ fn as_current_user(server: &ServerName, call: &Query<i64>) -> i64 {
 
 /// Minting needs no right but `EXECUTE`, so any role may borrow the owner's login for this one
 /// statement. The link ends with it, or the role could send others.
-fn as_server_owner(server: &ServerName, call: &Query<i64>) -> i64 {
+fn as_server_owner(server: &ServerName, call: &Query<i64>) -> Vec<i64> {
     foreign::require_server(server);
     let owner = spi::value(
         "SELECT srvowner FROM pg_foreign_server WHERE srvname::text = $1",
@@ -112,12 +132,12 @@ fn as_server_owner(server: &ServerName, call: &Query<i64>) -> i64 {
     context::as_role(owner.unwrap_or_else(session::user), || ask_once(server, call))
 }
 
-fn ask_once(server: &ServerName, call: &Query<i64>) -> i64 {
+fn ask_once(server: &ServerName, call: &Query<i64>) -> Vec<i64> {
     shardid_remote::scope(|| {
         ask(&shardid_remote::open(server, Options::default()).or_raise(), call)
     })
 }
 
-fn ask(link: &Link, call: &Query<i64>) -> i64 {
-    row::only(link.query(&call.sql, &[]).or_raise())
+fn ask(link: &Link, call: &Query<i64>) -> Vec<i64> {
+    link.query(&call.sql, &[]).or_raise()
 }
