@@ -19,6 +19,10 @@ use crate::statement::{Call, PLANNER, Statement};
 /// A server that took some time to fail is left alone for this many times as long.
 const BACK_OFF: u32 = 3;
 
+/// Whoever delivers runs three statements on every shard, over and over. With room for fewer,
+/// each would be dropped before its next use.
+const PLANS_FOR_DELIVERY: usize = 4096;
+
 /// The servers that could not be reached and when to try each again, while someone wants that remembered.
 static UNREACHABLE: BackendLocal<RefCell<Option<BTreeMap<ServerName, Instant>>>> =
     BackendLocal::new(RefCell::new(None));
@@ -67,6 +71,9 @@ pub fn start<R: FromRow>(
     statement: &Statement<R>,
     calls: &[&Call],
 ) -> impl FnOnce() -> Vec<R> + use<R> {
+    if statement.is_delivery() {
+        link.keep_prepared(PLANS_FOR_DELIVERY);
+    }
     let texts: Vec<String> = calls.iter().map(|(shard, _)| statement.sql(*shard)).collect();
     let statements: Vec<(&str, &[Value])> =
         texts.iter().zip(calls).map(|(sql, (_, parameters))| (&sql[..], &parameters[..])).collect();

@@ -56,6 +56,10 @@ impl<R: FromRow> Statement<R> {
         Self { shortcut: Some(shortcut), ..self }
     }
 
+    pub fn is_delivery(&self) -> bool {
+        matches!(self.kind, Kind::Delivery)
+    }
+
     pub fn sql(&self, shard: Shard) -> String {
         (self.sql)(&shard.schema_name())
     }

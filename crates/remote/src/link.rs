@@ -50,6 +50,7 @@ pub struct Link {
     passed_on: RefCell<String>,
     /// The number of each statement that is prepared there.
     prepared: RefCell<HashMap<String, usize>>,
+    most_prepared: Cell<usize>,
 }
 
 /// What a second connection finds of a statement.
@@ -79,6 +80,7 @@ impl Link {
             is_pending: Cell::new(true),
             passed_on: RefCell::default(),
             prepared: RefCell::default(),
+            most_prepared: Cell::new(MAX_PLANS),
         })
     }
 
@@ -174,6 +176,11 @@ impl Link {
         self.send(statements.iter().flat_map(execute).flatten().collect())
     }
 
+    /// From now on, keeps this many statements prepared.
+    pub fn keep_prepared(&self, count: usize) {
+        self.most_prepared.set(count);
+    }
+
     /// The rows of all the statements that were started together.
     pub fn receive<R: FromRow>(&self, statements: usize) -> Result<Vec<R>, Error> {
         let mut rows = Vec::new();
@@ -186,7 +193,7 @@ impl Link {
     }
 
     fn prepare(&self, statements: &[(&str, &[Value])]) -> Result<(), Error> {
-        if self.prepared.borrow().len() >= MAX_PLANS {
+        if self.prepared.borrow().len() >= self.most_prepared.get() {
             self.run("DEALLOCATE ALL")?;
             self.prepared.borrow_mut().clear();
         }
