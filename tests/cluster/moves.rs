@@ -78,6 +78,25 @@ fn a_shard_moves_whole_and_mints_above_its_past() {
 }
 
 #[test]
+fn the_checksum_tells_apart_values_that_are_equal_or_swapped() {
+    let cluster = Cluster::start(1);
+    let mut db = routed(&cluster, 1, "local");
+    db.run(&migrate(
+        "prices",
+        "CREATE TABLE prices (id int PRIMARY KEY, amount numeric, a varchar(9), b varchar(9), at timestamptz);
+         INSERT INTO prices VALUES (1, 1.0, 'x', NULL, now())",
+    ));
+    for change in ["amount = 1.00", "a = b, b = a", "at = at + '1 microsecond'"] {
+        db.run(&move_until(0, "a", "verifying", false));
+        cluster.server("a").connect().run(&format!(
+            "SET session_replication_role = replica; UPDATE shard_0000.prices SET {change}"
+        ));
+        db.fails("CALL shardid.move_shard(0, 'a')", "55000").mentions("shard_0000.prices differs");
+        db.run("CALL shardid.abort_move(0)");
+    }
+}
+
+#[test]
 fn a_copy_that_differs_is_never_switched_to() {
     let cluster = Cluster::start(1);
     let mut db = routed(&cluster, 1, "local");
