@@ -49,7 +49,7 @@ fn a_coordinator_outlives_failovers_an_upgrade_and_a_new_name() {
         (&mut cluster.coordinator, Cluster::builder(Server::builder()).initialise());
     old.stop();
     let mut upgrade = new.server_program("pg_upgrade");
-    upgrade.current_dir(new.home()).args(["-U", "postgres", "--no-sync", "-b"]).arg(old.bindir());
+    upgrade.current_dir(new.home()).args(["-U", "postgres", "-b"]).arg(old.bindir());
     output_of(upgrade.arg("-d").arg(old.data_directory()).arg("-D").arg(new.data_directory()));
     new.resume();
     assert_eq!(new.connect().text(COUNT), "8");
