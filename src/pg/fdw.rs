@@ -14,7 +14,7 @@ use pgrx::pg_sys::{
     ImportForeignSchemaStmt, List, ModifyTableState, Oid, PlannerInfo, RelOptInfo, Relation,
     ResultRelInfo, TupleTableSlot,
 };
-use pgrx::{PgBox, PgList};
+use pgrx::{PgBox, PgList, PgMemoryContexts};
 use shardid_pg::error::{Error, OrRaise};
 use shardid_pg::subtransaction::attempt;
 use shardid_pg::{BackendLocal, text};
@@ -182,11 +182,12 @@ unsafe extern "C-unwind" fn insert_batch(
     plan_rows: *mut *mut TupleTableSlot,
     count: *mut c_int,
 ) -> *mut *mut TupleTableSlot {
-    // SAFETY: as above.
+    // SAFETY: as above. A trigger runs in the same short-lived memory.
     unsafe {
         let real = pgrx_extern_c_guard(|| {
             let Wrapped { real, trigger, .. } = wrapped();
-            trigger.apply(target, rows, *count);
+            let memory = (*pg_sys::MakePerTupleExprContext(state)).ecxt_per_tuple_memory;
+            PgMemoryContexts::For(memory).switch_to(|_| trigger.apply(target, rows, *count));
             real.ExecForeignBatchInsert.expect("only callbacks that exist are wrapped")
         });
         real(state, target, rows, plan_rows, count)
