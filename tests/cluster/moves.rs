@@ -84,9 +84,10 @@ fn the_checksum_tells_apart_values_that_are_equal_or_swapped() {
     db.run(&migrate(
         "prices",
         "CREATE TABLE prices (id int PRIMARY KEY, amount numeric, a varchar(9), b varchar(9), at timestamptz);
-         INSERT INTO prices VALUES (1, 1.0, 'x', NULL, now())",
+         INSERT INTO prices VALUES (1, 1.0, 'x', NULL, now()), (2, 1.0, 'y', NULL, now())",
     ));
-    for change in ["amount = 1.00", "a = b, b = a", "at = at + '1 microsecond'"] {
+    let between_rows = "a = CASE id WHEN 1 THEN 'y' ELSE 'x' END";
+    for change in ["amount = 1.00", "a = b, b = a", between_rows, "at = at + '1 microsecond'"] {
         db.run(&move_until(0, "a", "verifying", false));
         cluster.server("a").connect().run(&format!(
             "SET session_replication_role = replica; UPDATE shard_0000.prices SET {change}"

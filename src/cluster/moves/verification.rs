@@ -48,21 +48,13 @@ pub fn verify(group: &Group) -> MoveStep {
 }
 
 /// Each table, and a query that counts and sums its rows. A child's columns may be in another order on each side.
-///
-/// A type's hash follows its equality, which may be loose, so a column is hashed as text. Only the
-/// common types whose equality is exact are spared that, since printing takes most of the time.
+/// `hash_record` would be quicker, but its sum can miss values that are swapped between rows.
 fn checksums(source: &Endpoint, contents: &Contents) -> Vec<(String, String)> {
     source.rows(
-        r#"SELECT oid::regclass::text, (
-               SELECT format(
-                   'SELECT count(*), coalesce(sum(hash_record_extended(ROW(%s ROW(%s)::text COLLATE "C"), 0)), 0)::text FROM ONLY %s',
-                   string_agg(quote_ident(attname) || CASE attcollation WHEN 0 THEN ',' ELSE ' COLLATE "C",' END, ' ' ORDER BY attname)
-                       FILTER (WHERE is_exact),
-                   string_agg(quote_ident(attname), ', ' ORDER BY attname) FILTER (WHERE NOT is_exact),
-                   oid::regclass)
-               FROM pg_attribute,
-                    LATERAL (SELECT atttypid = ANY ('{int2, int4, int8, date, timestamp, timestamptz, uuid, text, varchar, bytea}'::regtype[])) AS types (is_exact)
-               WHERE attrelid = oid AND attnum > 0 AND NOT attisdropped)
+        r#"SELECT oid::regclass::text, format(
+               'SELECT count(*), coalesce(sum(hashtextextended(ROW(%s)::text COLLATE "C", 0)), 0)::text FROM ONLY %s',
+               (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attname) FROM pg_attribute
+                WHERE attrelid = oid AND attnum > 0 AND NOT attisdropped), oid::regclass)
            FROM pg_class WHERE oid = ANY ($2::oid[]) AND relkind = 'r' ORDER BY pg_class.oid"#,
         &contents.parameters(),
     )
