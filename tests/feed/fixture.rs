@@ -1,5 +1,8 @@
 //! Databases and servers with a feed, and the calls that most tests make.
 
+use std::thread;
+use std::time::Duration;
+
 use shardid_harness::{Builder, Cluster, Connection, Server, TestDatabase};
 
 pub const SHARDS: i64 = 4;
@@ -95,9 +98,12 @@ impl Feed for Connection {
     }
 
     fn publish_many(&mut self, author: i64, count: usize) -> Vec<i64> {
-        self.column(&format!(
+        let posts = self.column(&format!(
             "SELECT feed.publish({author}, 'post') FROM generate_series(1, {count}) ORDER BY 1 DESC"
-        ))
+        ));
+        // Within a millisecond IDs sort by shard, and tests expect the next post to sort after these.
+        thread::sleep(Duration::from_millis(1));
+        posts
     }
 
     #[track_caller]
