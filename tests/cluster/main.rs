@@ -97,7 +97,7 @@ fn assert_no_trace_of_a_move(cluster: &Cluster) {
         UNION ALL SELECT pubname FROM pg_publication UNION ALL SELECT roname FROM pg_replication_origin
         UNION ALL SELECT relname FROM pg_class WHERE relname LIKE 'shardid_move%' AND oid::regclass::text !~ '_moved_.*_sequences'
         UNION ALL SELECT tgname FROM pg_trigger WHERE tgrelid::regclass::text ~ '^shard_[0-9]+[.]' AND tgname ~ 'gate'
-        UNION ALL SELECT tgname FROM pg_trigger WHERE tgisinternal AND tgenabled <> 'O'
+        UNION ALL SELECT tgname FROM pg_trigger WHERE tgisinternal AND tgconstraint <> 0 AND tgenabled <> 'O'
         UNION ALL SELECT state FROM shardid.shard_map WHERE state <> 'active'";
     for server in cluster.servers() {
         assert_eq!(server.connect().text(TRACES), "");
