@@ -23,9 +23,10 @@ const RICH: &str = r#"
 
 #[test]
 fn a_shard_moves_whole_and_mints_above_its_past() {
-    let cluster = Cluster::unjoined(&Cluster::builder(Server::builder().fake_clock()), 1);
+    let builder = Cluster::builder(Server::builder());
+    let behind = builder.clone().shifted_clock("-10").start();
+    let cluster = Cluster { coordinator: builder.start(), data: vec![behind] };
     let (mut db, mut a) = (cluster.connect(), cluster.data[0].connect());
-    cluster.data[0].set_clock("-10");
     a.run("ALTER DATABASE postgres SET timezone = 'Asia/Tokyo'; ALTER DATABASE postgres SET extra_float_digits = -3");
     cluster.add(0);
     db.run("CALL shardid.create_shards(2)");

@@ -21,7 +21,7 @@ pub struct Builder {
     bindir: PathBuf,
     settings: Vec<String>,
     initdb_options: Vec<String>,
-    /// How libfaketime should cache the clock's offset, if it is used.
+    /// The variable that sets libfaketime's mode, if it is used.
     fake_clock: Option<(&'static str, &'static str)>,
 }
 
@@ -51,6 +51,13 @@ impl Builder {
     /// Lets `set_clock` move the clock at once. Each reading of it then costs microseconds.
     pub fn fake_clock(mut self) -> Self {
         self.fake_clock = Some(("FAKETIME_NO_CACHE", "1"));
+        self
+    }
+
+    /// A clock that stays so far off, as in `-10`. Use it for a cluster's servers: links run a timer, and when
+    /// libfaketime reads the other clocks' file in a signal handler, it can corrupt the heap.
+    pub fn shifted_clock(mut self, offset: &'static str) -> Self {
+        self.fake_clock = Some(("FAKETIME", offset));
         self
     }
 
@@ -193,8 +200,8 @@ impl Server {
         assert!(self.postmaster.is_none(), "the server is running");
         let mut command = self.postgres_command();
         command.arg("-D").arg(self.data_directory()).args(["-p", &self.port.to_string()]);
-        if let Some((caching, value)) = self.builder.fake_clock {
-            command.env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketime.so.1").env(caching, value);
+        if let Some((mode, value)) = self.builder.fake_clock {
+            command.env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketime.so.1").env(mode, value);
             command.env("FAKETIME_TIMESTAMP_FILE", self.home().join("clock"));
             command.envs([("FAKETIME_DONT_FAKE_MONOTONIC", "1"), ("TZ", "UTC")]);
         }
