@@ -104,6 +104,11 @@ fn assert_no_trace_of_a_move(cluster: &Cluster) {
     }
 }
 
+/// conda-forge builds 14 and 16 without it.
+fn has_icu(db: &mut Connection) -> bool {
+    db.value("SELECT EXISTS (SELECT FROM pg_collation WHERE collname = 'und-x-icu')")
+}
+
 /// The lines of a shard's dump, rows and all, in no order.
 fn dump(server: &Server, shard: usize) -> Vec<String> {
     let schema = format!("--schema=shard_{shard:04}");

@@ -5,12 +5,15 @@ use std::io::Write;
 use shardid_harness::{Cluster, TestDatabase};
 
 use crate::routers::{scanned, warnings};
-use crate::{FINDINGS, PHOTOS, migrate, routed};
+use crate::{FINDINGS, PHOTOS, has_icu, migrate, routed};
 
 #[test]
-fn collations_and_defaults_are_the_shards() {
+fn collations_are_the_shards() {
     let cluster = Cluster::start(1);
     let mut db = cluster.connect();
+    if !has_icu(&mut db) {
+        return eprintln!("skipped: this PostgreSQL was built without ICU");
+    }
     db.run("CALL shardid.create_shards(2, '{a,local}')");
     db.run(&migrate(
         "words",
@@ -18,16 +21,7 @@ fn collations_and_defaults_are_the_shards() {
            CREATE DOMAIN word AS text COLLATE caseless;
            CREATE DOMAIN short_word AS word CHECK (length(VALUE) < 9);
            CREATE DOMAIN sorted AS text COLLATE "und-x-icu";
-           CREATE TABLE words (k int, own text COLLATE caseless, nested short_word, sorted sorted);
-
-           CREATE TYPE urgency AS ENUM ('low', 'high');
-           CREATE DOMAIN price AS numeric(5, 2) DEFAULT 1.5;
-           CREATE DOMAIN moment AS timestamptz;
-           CREATE FUNCTION answer() RETURNS int IMMUTABLE RETURN 42;
-           CREATE TABLE tasks (
-               k int, tags urgency[] DEFAULT ARRAY['high'::urgency], state text DEFAULT 'awaiting_next_idea',
-               place text DEFAULT 'nextval shard_0000.x', price price, answer int DEFAULT answer(),
-               number int GENERATED ALWAYS AS IDENTITY, at moment DEFAULT now())"#,
+           CREATE TABLE words (k int, own text COLLATE caseless, nested short_word, sorted sorted)"#,
     ));
     assert!(
         warnings(&cluster, &mut db, "CALL shardid.create_router('words', 'k', 'key')").is_empty()
@@ -41,6 +35,30 @@ fn collations_and_defaults_are_the_shards() {
     db.fails("CALL shardid.create_router('words', 'own', 'key', 'w')", "42804")
         .mentions("collation");
 
+    assert!(
+        warnings(&cluster, &mut db, &migrate("more", "ALTER TABLE words ADD w word")).is_empty()
+    );
+    assert_eq!(db.text("INSERT INTO sharded.words (k, w) VALUES (0, 'A') RETURNING w = 'a'"), "t");
+}
+
+#[test]
+fn defaults_and_the_order_of_columns_are_the_shards() {
+    let cluster = Cluster::start(1);
+    let mut db = cluster.connect();
+    db.run("CALL shardid.create_shards(2, '{a,local}')");
+    db.run(&migrate(
+        "tasks",
+        "CREATE TABLE words (k int, own text, first text, second text);
+         CREATE TYPE urgency AS ENUM ('low', 'high');
+         CREATE DOMAIN price AS numeric(5, 2) DEFAULT 1.5;
+         CREATE DOMAIN moment AS timestamptz;
+         CREATE FUNCTION answer() RETURNS int IMMUTABLE RETURN 42;
+         CREATE TABLE tasks (
+             k int, tags urgency[] DEFAULT ARRAY['high'::urgency], state text DEFAULT 'awaiting_next_idea',
+             place text DEFAULT 'nextval shard_0000.x', price price, answer int DEFAULT answer(),
+             number int GENERATED ALWAYS AS IDENTITY, at moment DEFAULT now())",
+    ));
+    db.run("CALL shardid.create_router('words', 'k', 'key')");
     assert_eq!(
         warnings(&cluster, &mut db, "CALL shardid.create_router('tasks', 'k', 'key')"),
         [r#"column "tags" of router "tasks" sorts and compares as text"#]
@@ -58,7 +76,8 @@ fn collations_and_defaults_are_the_shards() {
     assert!(warnings(&cluster, &mut db, &migrate("other", "CREATE TABLE other ()")).is_empty());
     drop(reader);
 
-    let script = "ALTER TABLE tasks ADD serial serial, ADD level urgency, ADD w word; ALTER DOMAIN price SET DEFAULT 2";
+    let script =
+        "ALTER TABLE tasks ADD serial serial, ADD level urgency; ALTER DOMAIN price SET DEFAULT 2";
     assert_eq!(
         warnings(&cluster, &mut db, &migrate("more", script)),
         [
@@ -67,15 +86,16 @@ fn collations_and_defaults_are_the_shards() {
         ]
     );
     db.fails(insert, "22004").mentions("serial");
-    let insert =
-        "INSERT INTO sharded.tasks (k, serial, w) VALUES (0, 9, 'A') RETURNING price, w = 'a'";
-    assert_eq!(db.text(insert), "2.00|t");
+    assert_eq!(
+        db.text("INSERT INTO sharded.tasks (k, serial) VALUES (0, 9) RETURNING price"),
+        "2.00"
+    );
 
     // An insert that names no columns fills them in the shard's order.
     let script = "ALTER TABLE words ADD own2 text; ALTER TABLE words DROP own; ALTER TABLE words RENAME own2 TO own;
                   ALTER TABLE tasks DROP place";
     db.run(&migrate("last", script));
-    db.run("INSERT INTO sharded.words VALUES (5, 'nested', 'sorted', 'own')");
+    db.run("INSERT INTO sharded.words VALUES (5, 'first', 'second', 'own')");
     assert_eq!(db.text("SELECT own FROM shard_0001.words WHERE k = 5"), "own");
     let script = "ALTER TABLE words RENAME TO old; CREATE TABLE words AS SELECT own, k FROM old; DROP TABLE old";
     let warned = warnings(&cluster, &mut db, &migrate("before the key", script));

@@ -2,7 +2,7 @@
 
 use shardid_harness::{Cluster, Database, Server};
 
-use crate::{FINDINGS, migrate};
+use crate::{FINDINGS, has_icu, migrate};
 
 fn migrate_servers(name: &str, script: &str) -> String {
     migrate(name, script).replacen("migrate", "migrate_servers", 1)
@@ -88,7 +88,7 @@ fn a_server_that_compares_text_in_another_way_is_refused_or_reported() {
         .mentions("CREATE DATABASE");
     let unicode = sibling(&server, "unicode", "LOCALE 'C.UTF-8'", "");
     db.fails(&add("x", &unicode), "55000").mentions("C.UTF-8");
-    if db.value("SELECT current_setting('server_version_num')::int >= 150000") {
+    if has_icu(&mut db) && db.value("SELECT current_setting('server_version_num')::int >= 150000") {
         let icu = sibling(&server, "icu", "LOCALE_PROVIDER icu ICU_LOCALE 'sv'", "");
         db.fails(&add("x", &icu), "55000").mentions("icu");
     }
