@@ -179,6 +179,24 @@ fn shards_that_have_come_to_differ_are_reported() {
 }
 
 #[test]
+fn a_partitions_triggers_are_compared_on_every_version() {
+    let database = TestDatabase::create();
+    let mut db = database.connect();
+    db.run("CALL shardid.create_shards(3)");
+    db.run(&migrate(
+        "events",
+        "CREATE TABLE kinds (id int PRIMARY KEY);
+         CREATE TABLE events (kind int REFERENCES kinds) PARTITION BY LIST (kind);
+         CREATE TABLE others PARTITION OF events DEFAULT;
+         CREATE TRIGGER spare BEFORE UPDATE ON events FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+    ));
+    assert_eq!(db.text(FINDINGS), "");
+    db.run("ALTER TABLE shard_0002.others DISABLE TRIGGER spare");
+    let findings = db.text(FINDINGS);
+    assert!(findings.starts_with("shard 2|") && findings.contains("disabled"), "{findings}");
+}
+
+#[test]
 fn a_script_that_was_not_written_for_shards_is_told_what_to_change() {
     let database = TestDatabase::create();
     let mut db = database.connect();

@@ -39,7 +39,9 @@ FROM unnest($1::bigint[]) AS shard, concat('shard_', lpad(shard::text, 4, '0')) 
         SELECT substr(pg_get_indexdef(indexrelid), 8) FROM pg_index WHERE indrelid = r.oid
         UNION ALL
         SELECT substr(pg_get_triggerdef(oid), 8) || CASE tgenabled WHEN 'D' THEN ', disabled' ELSE '' END
-        FROM pg_trigger WHERE tgrelid = r.oid AND NOT tgisinternal AND tgfoid <> 'shardid.gate'::regproc
+        FROM pg_trigger WHERE tgrelid = r.oid AND tgfoid <> 'shardid.gate'::regproc
+          -- PostgreSQL 14 alone calls a partition's copy of a trigger internal.
+          AND (NOT tgisinternal OR tgparentid <> 0 AND tgconstrindid = 0)
         UNION ALL
         SELECT concat_ws(' ', format('policy %I on %s', polname, name), polcmd, polpermissive, polroles::regrole[],
                          pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
