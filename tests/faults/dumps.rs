@@ -57,8 +57,8 @@ fn a_dump_restores_whole_on_a_server_whose_clock_is_behind(edition: Edition) {
     }
 }
 
-in_both_editions!(pg_upgrade_carries_the_generator_to_a_later_major_version);
-fn pg_upgrade_carries_the_generator_to_a_later_major_version(edition: Edition) {
+/// Servers of two major versions, for `pg_upgrade`.
+pub fn older_and_newer(edition: Edition) -> [Builder; 2] {
     let other = Server::builder()
         .edition(edition)
         .bindir(std::env::var_os("SHARDID_OTHER_BINDIR").expect("setup.sh sets it"));
@@ -69,22 +69,15 @@ fn pg_upgrade_carries_the_generator_to_a_later_major_version(edition: Edition) {
         std::fs::read_to_string(builder.clone().initialise().data_directory().join("PG_VERSION"))
             .unwrap()
     });
-    let [older, newer] = builders;
+    builders
+}
 
+in_both_editions!(pg_upgrade_carries_the_generator_to_a_later_major_version);
+fn pg_upgrade_carries_the_generator_to_a_later_major_version(edition: Edition) {
+    let [older, newer] = older_and_newer(edition);
     let mut old = populated(older, "CALL shardid.create_shards(20)");
     let expected = old.connect().text(CONTENTS);
-    old.stop();
     let mut new = newer.initialise();
-    let mut upgrade = new.server_program("pg_upgrade");
-    upgrade.current_dir(new.home()).args(["-U", "postgres", "--no-sync"]);
-    upgrade
-        .arg("-b")
-        .arg(old.bindir())
-        .arg("-d")
-        .arg(old.data_directory())
-        .arg("-D")
-        .arg(new.data_directory());
-    output_of(&mut upgrade);
-    new.resume();
+    new.upgrade_from(&mut old);
     assert_carried_over(&new, "postgres", CONTENTS, &expected);
 }

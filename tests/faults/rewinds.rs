@@ -5,8 +5,9 @@ use std::process::Stdio;
 use std::thread;
 
 use shardid_harness::manual::run_script;
-use shardid_harness::{Builder, Connection, Server, output_of, wait_until};
+use shardid_harness::{Builder, Connection, Edition, Server, output_of, wait_until};
 
+use crate::dumps::older_and_newer;
 use crate::{T, insert, start};
 
 const REWIND: &str = "SELECT shardid.rewind(5)";
@@ -217,21 +218,10 @@ fn a_rewind_waits_for_a_dump_that_has_read_the_ranges() {
 
 #[test]
 fn pg_upgrade_carries_a_rewind() {
-    let other = Server::builder()
-        .bindir(std::env::var_os("SHARDID_OTHER_BINDIR").expect("setup.sh sets it"));
-    let mut builders = [Server::builder(), other].map(|it| it.initdb_option("--data-checksums"));
-    builders.sort_by_cached_key(|it| {
-        std::fs::read_to_string(it.clone().initialise().data_directory().join("PG_VERSION"))
-            .unwrap()
-    });
-    let [older, newer] = builders;
+    let [older, newer] = older_and_newer(Edition::Extension);
     let (mut old, mut db) = ran_ahead(older);
     db.run(REWIND);
-    old.stop();
     let mut new = newer.fake_clock().initialise();
-    let mut upgrade = new.server_program("pg_upgrade");
-    upgrade.current_dir(new.home()).args(["-U", "postgres", "--no-sync", "-b"]).arg(old.bindir());
-    output_of(upgrade.arg("-d").arg(old.data_directory()).arg("-D").arg(new.data_directory()));
-    new.resume();
+    new.upgrade_from(&mut old);
     assert_is_rewound(&new, &mut new.connect());
 }

@@ -195,6 +195,16 @@ impl Server {
         server_user_command(self.bindir().join(name))
     }
 
+    /// Stops `old`, and starts this new server on its data by way of `pg_upgrade`.
+    pub fn upgrade_from(&mut self, old: &mut Self) {
+        old.stop();
+        // It has no --no-sync before PostgreSQL 15.
+        let mut upgrade = self.server_program("pg_upgrade");
+        upgrade.current_dir(self.home()).args(["-U", "postgres", "-b"]).arg(old.bindir());
+        output_of(upgrade.arg("-d").arg(old.data_directory()).arg("-D").arg(self.data_directory()));
+        self.resume();
+    }
+
     /// Starts a stopped server, and waits until it accepts connections.
     pub fn resume(&mut self) {
         assert!(self.postmaster.is_none(), "the server is running");

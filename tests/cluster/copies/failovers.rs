@@ -1,6 +1,6 @@
 //! What happens to an original asks for no take-over.
 
-use shardid_harness::{Cluster, Database, Server, output_of};
+use shardid_harness::{Cluster, Database, Server};
 
 use super::*;
 use crate::{FINDINGS, migrate};
@@ -45,13 +45,8 @@ fn a_coordinator_outlives_failovers_an_upgrade_and_a_new_name() {
     start_copy_of_files(&mut cluster.coordinator, &mut spare);
     spare.connect().fails(COUNT, "55000").mentions("take_over");
 
-    let (old, mut new) =
-        (&mut cluster.coordinator, Cluster::builder(Server::builder()).initialise());
-    old.stop();
-    let mut upgrade = new.server_program("pg_upgrade");
-    upgrade.current_dir(new.home()).args(["-U", "postgres", "-b"]).arg(old.bindir());
-    output_of(upgrade.arg("-d").arg(old.data_directory()).arg("-D").arg(new.data_directory()));
-    new.resume();
+    let mut new = Cluster::builder(Server::builder()).initialise();
+    new.upgrade_from(&mut cluster.coordinator);
     assert_eq!(new.connect().text(COUNT), "8");
     run_example(&new, "docs/failover.md", 0, &[("db1b", &new)]);
     assert_coordinates(&new, "upgraded");
